@@ -1,0 +1,168 @@
+//! One method for each of the server's operations.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use http::Method;
+use reqwest::multipart::{Form, Part};
+use tokio::io::AsyncWriteExt;
+
+use super::{Client, Result, decode, unreachable};
+use crate::*;
+
+const NO_QUERY: &[(&str, &str); 0] = &[];
+
+fn version_path(id: VersionId) -> String {
+    format!("/v1/versions/{}/{}", id.scope, id.version)
+}
+
+fn file_problem(path: &Path, error: &std::io::Error) -> Problem {
+    problem!(Invalid, "{}: {error}", path.display())
+}
+
+impl Client {
+    /// Publishes versions, with the bytes that the server does not have yet.
+    pub async fn publish(
+        &self,
+        versions: &[NewVersion],
+        blobs: &[(Digest, Bytes)],
+    ) -> Result<PublishReply> {
+        let list = serde_json::to_vec(versions).map_err(|error| problem!(Invalid, "{error}"))?;
+        let list = Bytes::from(list);
+        let part = |bytes: &Bytes| Part::stream_with_length(bytes.clone(), bytes.len() as u64);
+        let form = || {
+            let form = Form::new().percent_encode_noop().part("versions", part(&list));
+            blobs
+                .iter()
+                .fold(form, |form, (digest, bytes)| form.part(digest.to_string(), part(bytes)))
+        };
+        self.call(|| self.request(Method::POST, "/v1/versions").multipart(form())).await
+    }
+
+    /// Those of the digests whose bytes the server lacks.
+    pub async fn missing_blobs(&self, digests: Vec<Digest>) -> Result<Vec<Digest>> {
+        Ok(self.post::<Digests>("/v1/blobs/missing", &Digests { digests }).await?.digests)
+    }
+
+    /// Streams a file of any size to the store.
+    pub async fn upload(&self, digest: Digest, path: &Path) -> Result<Blob> {
+        let file = tokio::fs::File::open(path).await.map_err(|error| file_problem(path, &error))?;
+        let chunks = tokio_util::io::ReaderStream::with_capacity(file, 1 << 20);
+        let request = self.request(Method::PUT, &format!("/v1/blobs/{digest}"));
+        decode(self.send_once(request.body(reqwest::Body::wrap_stream(chunks))).await?).await
+    }
+
+    pub async fn versions(
+        &self,
+        filter: &VersionFilter,
+        limit: Option<usize>,
+    ) -> Result<Vec<VersionSummary>> {
+        self.list("/v1/versions", filter, limit).await
+    }
+
+    pub async fn version(&self, id: VersionId) -> Result<Version> {
+        self.get(&version_path(id), NO_QUERY).await
+    }
+
+    pub async fn annotate(&self, id: VersionId, change: &Annotate) -> Result<Annotations> {
+        self.call(|| self.request(Method::PATCH, &version_path(id)).json(change)).await
+    }
+
+    pub async fn compare(&self, a: VersionId, b: VersionId) -> Result<Comparison> {
+        self.get("/v1/compare", &CompareQuery { a, b }).await
+    }
+
+    pub async fn download_file(&self, id: VersionId, digest: Digest, to: &Path) -> Result<()> {
+        self.download(&format!("{}/files/{digest}", version_path(id)), digest, to).await
+    }
+
+    pub async fn datasets(&self, limit: Option<usize>) -> Result<Vec<Dataset>> {
+        self.list("/v1/datasets", NO_QUERY, limit).await
+    }
+
+    pub async fn dataset(&self, digest: Digest) -> Result<Dataset> {
+        self.get(&format!("/v1/datasets/{digest}"), NO_QUERY).await
+    }
+
+    pub async fn download_dataset(&self, digest: Digest, to: &Path) -> Result<()> {
+        self.download(&format!("/v1/datasets/{digest}/content"), digest, to).await
+    }
+
+    /// The file appears only once its bytes have matched the digest.
+    async fn download(&self, path: &str, digest: Digest, to: &Path) -> Result<()> {
+        let failed = |error: std::io::Error| file_problem(to, &error);
+        let mut response = self.send(|| self.request(Method::GET, path)).await?;
+        let partial = tempfile::TempPath::try_from_path(to.with_added_extension("partial"))
+            .map_err(failed)?;
+        let mut file = tokio::fs::File::create(&partial).await.map_err(failed)?;
+        let mut hasher = Hasher::default();
+        while let Some(chunk) = response.chunk().await.map_err(|error| {
+            problem!(
+                Damaged,
+                "the download of {digest} broke off, or its bytes are damaged: {}",
+                unreachable(&error)
+            )
+        })? {
+            hasher.update(&chunk);
+            file.write_all(&chunk).await.map_err(failed)?;
+        }
+        file.flush().await.map_err(failed)?;
+        require!(hasher.finish() == digest, Damaged, "the downloaded bytes do not match {digest}");
+        partial.persist(to).map_err(|error| failed(error.error))
+    }
+
+    pub async fn channels(&self) -> Result<Vec<ChannelSummary>> {
+        self.list("/v1/channels", NO_QUERY, None).await
+    }
+
+    pub async fn routes(&self, id: ReleaseId, limit: Option<usize>) -> Result<Vec<Route>> {
+        let path = format!("/v1/channels/{}/routes", id.channel);
+        self.list(&path, &RoutesQuery { release: id.release }, limit).await
+    }
+
+    /// Newest first.
+    pub async fn releases(&self, channel: Channel, limit: Option<usize>) -> Result<Vec<Release>> {
+        self.list(&format!("/v1/channels/{channel}/releases"), NO_QUERY, limit).await
+    }
+
+    pub async fn promote(&self, channel: Channel, promotion: &Promotion) -> Result<ReleaseReply> {
+        self.post(&format!("/v1/channels/{channel}/releases"), promotion).await
+    }
+
+    pub async fn rollback(&self, channel: Channel, rollback: &Rollback) -> Result<ReleaseReply> {
+        self.post(&format!("/v1/channels/{channel}/rollback"), rollback).await
+    }
+
+    pub async fn diff(&self, from: ReleaseId, to: ReleaseId) -> Result<Diff> {
+        self.get("/v1/diff", &DiffQuery { from, to }).await
+    }
+
+    pub async fn resolve(&self, key: Lookup, query: &ResolveQuery) -> Result<Resolution> {
+        self.get(&format!("/v1/resolve/{key}"), query).await
+    }
+
+    pub async fn predict(&self, batch: &Batch<PredictItem>) -> Result<BatchReply<Prediction>> {
+        self.post("/v1/predict", batch).await
+    }
+
+    /// Newest first.
+    pub async fn log(&self, filter: &LogFilter, limit: Option<usize>) -> Result<Vec<LogEntry>> {
+        self.list("/v1/log", filter, limit).await
+    }
+
+    pub async fn verify(&self) -> Result<Verification> {
+        self.call(|| self.request(Method::POST, "/v1/verify")).await
+    }
+
+    pub async fn issue_token(&self, token: &NewToken) -> Result<IssuedToken> {
+        self.post("/v1/tokens", token).await
+    }
+
+    pub async fn tokens(&self) -> Result<Vec<Token>> {
+        self.list("/v1/tokens", NO_QUERY, None).await
+    }
+
+    pub async fn revoke_token(&self, id: i64) -> Result<Token> {
+        self.call(|| self.request(Method::DELETE, &format!("/v1/tokens/{id}"))).await
+    }
+}

@@ -1,0 +1,71 @@
+//! The hash-chained log and the check of it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{Digest, Time};
+
+word_enum! {
+    EventKind {
+        VersionPublished, VersionRepublished, VersionAnnotated, BlobStored, ReleaseCreated,
+        TokenIssued, TokenRevoked, AccessRefused,
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
+pub struct LogEntry {
+    /// Counts from 1 without gaps.
+    pub seq: i64,
+    pub at: Time,
+    pub actor: String,
+    /// An `EventKind`.
+    pub kind: String,
+    pub subject: String,
+    pub detail: Value,
+    /// The hash of the entry before; all zeros for the first.
+    pub previous: Digest,
+    /// The SHA-256 of the canonical JSON of the other fields.
+    pub hash: Digest,
+}
+
+impl LogEntry {
+    pub fn computed_hash(&self) -> Digest {
+        let Self { seq, at, actor, kind, subject, detail, previous, hash: _ } = self;
+        Digest::of_json(&json!({
+            "seq": seq, "at": at, "actor": actor, "kind": kind, "subject": subject,
+            "detail": detail, "previous": previous,
+        }))
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct LogFilter {
+    pub actor: Option<String>,
+    pub kind: Option<EventKind>,
+    /// A whole subject, or the scope or channel before its `@`.
+    pub subject: Option<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Verification {
+    pub ok: bool,
+    pub log_entries: u64,
+    /// The hash of the last entry.
+    pub head: Digest,
+    pub versions: u64,
+    pub blobs: u64,
+    pub bytes: u64,
+    pub findings: Vec<Finding>,
+}
+
+/// Something that is not as it was recorded.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Finding {
+    pub subject: String,
+    pub problem: String,
+}

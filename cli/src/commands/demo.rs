@@ -1,0 +1,173 @@
+//! The main job from end to end, through a real server on a loopback port.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use paxcast_api::client::Client;
+use paxcast_api::*;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::audit::describe_verification;
+use super::import::Import;
+use super::predict::describe_resolution;
+use super::publish::ThenPromote;
+use super::releases::describe_release;
+use crate::output::{Output, joined, note};
+use crate::server::Server;
+use crate::session::{Session, Storage};
+use crate::settings::Settings;
+use crate::upload::Describe;
+
+/// Autoformers that `demo/train.py` trained on generated booking curves.
+macro_rules! trained {
+    ($name:literal) => {
+        [
+            (
+                "Autoformer_0.safetensors",
+                include_bytes!(concat!("../../demo/", $name, "/Autoformer_0.safetensors")),
+            ),
+            (
+                "configuration.json",
+                include_bytes!(concat!("../../demo/", $name, "/configuration.json")),
+            ),
+        ]
+    };
+}
+
+type Files = [(&'static str, &'static [u8]); 2];
+
+const FLEET: &[(&str, Files)] = &[
+    ("PX100/Y/M", trained!("late")),
+    ("PX100/Y/Q", trained!("early")),
+    ("PX101/Y/M", trained!("late")),
+];
+const RETRAINED: &[(&str, Files)] = &[("PX100/Y/M", trained!("late_retrained"))];
+
+/// One departure's bookings on each day from five weeks to one week before it.
+const HISTORY: [u8; 28] =
+    [1, 0, 1, 1, 0, 2, 1, 1, 0, 2, 1, 2, 1, 3, 1, 2, 2, 1, 3, 2, 2, 4, 2, 3, 3, 2, 4, 3];
+
+#[derive(clap::Args)]
+pub struct Demo {}
+
+impl Demo {
+    pub async fn run(self, out: &Output) -> Result<()> {
+        let home = tempfile::Builder::new().prefix("paxcast-demo-").tempdir()?;
+        let settings = Settings::in_directory(home.path().join("data"));
+        note(format!(
+            "Starting Postgres and a server in {}, which is removed afterwards.",
+            home.path().display()
+        ));
+        let storage = Storage::open(&settings).await?;
+        let local = Session::open(&settings).await?;
+        let admin = NewToken { owner: "demo".into(), role: Role::Admin, expires_at: None };
+        let token = local.client.issue_token(&admin).await?.token;
+        local.close().await;
+
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let client = Client::new(&format!("http://{}", listener.local_addr()?), &token)?;
+        let server = Server::prepare(&storage, Default::default()).await?;
+        let stop = super::serve::on_signal()?;
+        let mut tour = Tour { client, out, steps: Vec::new() };
+        let guide = async {
+            let _stop_afterwards = stop.clone().drop_guard();
+            stop.run_until_cancelled(tour.models(home.path())).await.context("interrupted")?
+        };
+        let (served, toured) = tokio::join!(server.run(listener, stop.clone()), guide);
+        storage.close().await;
+        served.and(toured)?;
+        out.show(&json!({ "steps": tour.steps }), |_| {
+            "Next, with your own models: paxcast import DIR --pattern '{flight}/{cabin}/{class}' --promote production".into()
+        });
+        Ok(())
+    }
+}
+
+struct Tour<'a> {
+    client: Client,
+    out: &'a Output,
+    steps: Vec<Value>,
+}
+
+impl Tour<'_> {
+    /// Shows the command that does what was just done, and its result.
+    fn step<T: serde::Serialize>(
+        &mut self,
+        command: &str,
+        result: &T,
+        describe: impl FnOnce(&T) -> String,
+    ) {
+        self.steps.push(json!({ "command": format!("paxcast {command}"), "result": result }));
+        self.out.narrate(&format!("$ paxcast {command}\n{}\n", describe(result)));
+    }
+
+    async fn models(&mut self, home: &Path) -> Result<()> {
+        let (channel, key) = (Channel::default(), "PX100/Y/M".parse()?);
+        self.import(home, "fleet", FLEET).await?;
+        let found = self.client.resolve(key, &Default::default()).await?;
+        self.step("resolve PX100/Y/M", &found, describe_resolution);
+        let first = self.predict(key).await?;
+        self.import(home, "retrained", RETRAINED).await?;
+        self.predict(key).await?;
+        let reply = self.client.rollback(channel, &Default::default()).await?;
+        self.step("rollback production", &reply, describe_release);
+        ensure!(
+            self.predict(key).await? == first,
+            "the rollback did not bring the first forecast back"
+        );
+        let verification = self.client.verify().await?;
+        self.step("verify", &verification, describe_verification);
+        ensure!(verification.ok, "verification failed");
+        Ok(())
+    }
+
+    async fn import(&mut self, home: &Path, name: &str, models: &[(&str, Files)]) -> Result<()> {
+        let dir = home.join(name);
+        for (folder, files) in models {
+            std::fs::create_dir_all(dir.join(folder))?;
+            files
+                .iter()
+                .try_for_each(|(name, bytes)| std::fs::write(dir.join(folder).join(name), bytes))?;
+        }
+        let import = Import {
+            dir,
+            pattern: "{flight}/{cabin}/{class}".into(),
+            describe: Describe { input: Some(InputKind::Curve), ..Default::default() },
+            then: ThenPromote { promote: Some(Channel::default()), reason: None },
+            ..Default::default()
+        };
+        let report = import.execute(&self.client).await?;
+        self.step(
+            &format!("import {name} --input curve --promote production"),
+            &report,
+            |report| report.describe(),
+        );
+        ensure!(report.failed.is_empty(), "the import failed");
+        Ok(())
+    }
+
+    async fn predict(&mut self, key: Lookup) -> Result<Prediction> {
+        let (Lookup { flight, cabin, class }, history) = (key, HISTORY.map(f32::from).into());
+        let item = PredictItem {
+            flight,
+            cabin,
+            class,
+            history,
+            departure: None,
+            exogenous: None,
+            available_mask: None,
+        };
+        let mut reply = self.client.predict(&Batch { channel: None, items: vec![item] }).await?;
+        let prediction = reply.results.pop().context("no reply")?.into_result()?;
+        self.step(&format!("predict {key} --history curve.csv"), &prediction, |p| {
+            let days =
+                joined(p.outputs.values().flatten().map(|value| format!("{value:.1}")), "  ");
+            format!(
+                "{}@{} in release {} expects, on the last seven days: {days}",
+                p.scope, p.version, reply.release
+            )
+        });
+        Ok(prediction)
+    }
+}

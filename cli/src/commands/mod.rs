@@ -1,0 +1,157 @@
+//! The commands. Each parses its arguments, calls the client and prints the reply.
+
+mod audit;
+mod demo;
+mod import;
+mod predict;
+mod publish;
+mod releases;
+mod serve;
+mod tokens;
+mod versions;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{CommandFactory, Subcommand};
+use paxcast_api::client::Client;
+use tracing_subscriber::EnvFilter;
+
+use crate::output::Output;
+use crate::session::Session;
+use crate::settings::Settings;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show the whole job on a generated airline, in a data directory of its own
+    Demo(demo::Demo),
+    /// Serve the HTTP API
+    Serve(serve::Serve),
+    #[command(flatten)]
+    Call(Box<Call>),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    WatchPostgres { folder: PathBuf },
+}
+
+/// The commands that speak the HTTP API.
+#[derive(Subcommand)]
+pub enum Call {
+    /// Publish one model as a new version of a scope
+    Publish(publish::Publish),
+    /// Publish a fleet of models from their folders
+    Import(import::Import),
+    /// List and search versions
+    #[command(visible_aliases = ["list", "search"])]
+    Versions(versions::List),
+    /// Show a version
+    Show(versions::Show),
+    /// Compare two versions
+    Compare(versions::Compare),
+    /// Change a version's tags, metrics or note
+    #[command(visible_alias = "tag")]
+    Annotate(versions::Annotate),
+    /// Download a version or a dataset
+    Download(versions::Download),
+    /// List datasets
+    Datasets(Limit),
+    /// Set and remove a channel's routes in one release
+    Promote(releases::Promote),
+    /// Restore an earlier release's routes in a new release
+    Rollback(releases::Rollback),
+    /// List channels
+    Channels,
+    /// List a channel's releases, newest first
+    Releases(releases::Releases),
+    /// List the routes of a channel or release
+    Routes(releases::Routes),
+    /// Compare two releases or channels
+    Diff(releases::Diff),
+    /// Find the version that serves a key
+    Resolve(predict::Resolve),
+    /// Run a key's model on a series from a file
+    Predict(predict::Predict),
+    /// Read the log, newest first
+    Log(audit::Log),
+    /// Check that nothing was altered
+    Verify,
+    /// Issue, list and revoke tokens
+    #[command(subcommand)]
+    Token(tokens::Token),
+}
+
+#[derive(clap::Args)]
+pub struct Limit {
+    /// List at most this many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+impl Command {
+    pub fn run(self, settings: &Settings, out: &Output) -> Result<()> {
+        match self {
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Cli::command(), "paxcast", &mut script);
+                out.show(&*String::from_utf8_lossy(&script), |script| script.into());
+                Ok(())
+            }
+            Self::WatchPostgres { folder } => crate::postgres::watch(&folder),
+            Self::Serve(serve) => block_on("info", serve.run(settings, out)),
+            Self::Demo(demo) => block_on("error", demo.run(out)),
+            Self::Call(call) => block_on("error", async {
+                let session = Session::open(settings).await?;
+                let result = call.run(&session.client, out).await;
+                session.close().await;
+                result
+            }),
+        }
+    }
+}
+
+impl Call {
+    async fn run(self, client: &Client, out: &Output) -> Result<()> {
+        match self {
+            Self::Publish(command) => command.run(client, out).await,
+            Self::Import(command) => command.run(client, out).await,
+            Self::Versions(command) => command.run(client, out).await,
+            Self::Show(command) => command.run(client, out).await,
+            Self::Compare(command) => command.run(client, out).await,
+            Self::Annotate(command) => command.run(client, out).await,
+            Self::Download(command) => command.run(client, out).await,
+            Self::Datasets(Limit { limit }) => versions::datasets(client, out, limit).await,
+            Self::Promote(command) => command.run(client, out).await,
+            Self::Rollback(command) => command.run(client, out).await,
+            Self::Channels => releases::channels(client, out).await,
+            Self::Releases(command) => command.run(client, out).await,
+            Self::Routes(command) => command.run(client, out).await,
+            Self::Diff(command) => command.run(client, out).await,
+            Self::Resolve(command) => command.run(client, out).await,
+            Self::Predict(command) => command.run(client, out).await,
+            Self::Log(command) => command.run(client, out).await,
+            Self::Verify => audit::verify(client, out).await,
+            Self::Token(command) => command.run(client, out).await,
+        }
+    }
+}
+
+/// Logs go to standard error: as text on a terminal, and otherwise as JSON lines.
+fn block_on(log_level: &str, command: impl Future<Output = Result<()>>) -> Result<()> {
+    let filter = EnvFilter::try_from_env("PAXCAST_LOG")
+        .unwrap_or_else(|_| format!("error,paxcast={log_level}").into());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false);
+    match std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+        true => logs.init(),
+        false => logs.json().flatten_event(true).init(),
+    }
+    // Many containers allow only 1,024 open files until they are asked for more.
+    let files = rustix::process::Resource::Nofile;
+    let most = rustix::process::getrlimit(files).maximum;
+    let _ =
+        rustix::process::setrlimit(files, rustix::process::Rlimit { current: most, maximum: most });
+    tokio::runtime::Runtime::new()?.block_on(command)
+}

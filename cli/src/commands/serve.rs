@@ -1,0 +1,68 @@
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use paxcast_serving::Options;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::output::Output;
+use crate::server::Server;
+use crate::session::Storage;
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The address and port; port 0 takes any that is free
+    #[arg(long, env = "PAXCAST_LISTEN", default_value = "127.0.0.1:8470", value_name = "ADDRESS")]
+    listen: String,
+    /// The most memory that loaded models may take
+    #[arg(long, env = "PAXCAST_CACHE_SIZE", default_value = "2GiB", value_name = "SIZE")]
+    cache_size: ByteSize,
+    /// Threads that run models [default: one for each core]
+    #[arg(long, env = "PAXCAST_THREADS", value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+impl Serve {
+    pub async fn run(self, settings: &Settings, out: &Output) -> Result<()> {
+        let stop = on_signal()?;
+        let storage = Storage::open(settings).await?;
+        let threads = self.threads.unwrap_or(Options::default().threads);
+        let server =
+            Server::prepare(&storage, Options { cache_bytes: self.cache_size.0, threads }).await?;
+        let listener = TcpListener::bind(&self.listen).await;
+        let listener = listener.with_context(|| {
+            format!("cannot listen on {}; choose another address with --listen", self.listen)
+        })?;
+        let url = format!("http://{}", listener.local_addr()?);
+        if storage.registry.tokens().await?.is_empty() {
+            tracing::warn!(
+                "every call needs a token, and there is none yet; with the same settings, run: paxcast token create NAME --role admin"
+            );
+        }
+        tracing::info!(url, "listening");
+        out.show(&json!({ "url": url }), |_| {
+            format!("Serving {url}, with the API's description at {url}/docs")
+        });
+        server.run(listener, stop).await?;
+        storage.close().await;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+/// Cancelled by Ctrl-C or SIGTERM.
+pub fn on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}

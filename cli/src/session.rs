@@ -1,0 +1,93 @@
+//! A client for commands: of a server, or of the same router hosted in this process.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::body::Body;
+use futures::FutureExt;
+use paxcast_api::Role;
+use paxcast_api::client::Client;
+use paxcast_registry::{Blobs, Caller, Registry};
+use paxcast_serving::Serving;
+use sqlx::postgres::PgConnectOptions;
+use tower::ServiceExt;
+
+use crate::postgres::Postgres;
+use crate::server;
+use crate::settings::{Settings, given};
+
+/// An open database and store.
+pub struct Storage {
+    pub registry: Registry,
+    /// Stops, if nobody else uses it, when this is dropped.
+    pub postgres: Option<Arc<Postgres>>,
+}
+
+impl Storage {
+    pub async fn open(settings: &Settings) -> Result<Self> {
+        let blobs = match given(&settings.store_url) {
+            Some(url) => paxcast_registry::open_store(url, settings.s3_instance_credentials),
+            None => Blobs::in_folder(&settings.data_directory()?.join("store")),
+        };
+        let blobs = blobs.context("cannot open the object store")?;
+        let (options, postgres) = match given(&settings.database_url) {
+            Some(url) => (url.parse::<PgConnectOptions>().context("PAXCAST_DATABASE_URL")?, None),
+            None => {
+                let folder = settings.data_directory()?.join("postgres");
+                let postgres =
+                    tokio::task::spawn_blocking(move || Postgres::join(&folder)).await??;
+                (postgres.connect_options(), Some(Arc::new(postgres)))
+            }
+        };
+        let pool = paxcast_registry::connect(options).await.context("cannot open the database")?;
+        Ok(Self { registry: Registry::new(pool, blobs), postgres })
+    }
+
+    /// Says goodbye to Postgres, which otherwise logs every connection as lost.
+    pub async fn close(self) {
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(2), self.registry.pool.close())
+            .await;
+    }
+}
+
+pub struct Session {
+    pub client: Client,
+    storage: Option<Storage>,
+}
+
+impl Session {
+    pub async fn open(settings: &Settings) -> Result<Self> {
+        if let Some((url, token)) = settings.server()? {
+            return Ok(Self { client: Client::new(url, token)?, storage: None });
+        }
+        let storage = Storage::open(settings).await?;
+        let serving = Serving::new(storage.registry.clone(), Default::default())?;
+        let router = server::api(&storage.registry, &serving).into();
+        Ok(Self { client: in_process(router)?, storage: Some(storage) })
+    }
+
+    pub async fn close(self) {
+        if let Some(storage) = self.storage {
+            storage.close().await;
+        }
+    }
+}
+
+/// Whoever can open the data directory owns it, so the operating-system user is an admin.
+fn in_process(router: axum::Router) -> Result<Client> {
+    let owner = whoami::username()
+        .unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
+    let caller = Caller { owner, role: Role::Admin, idempotency_key: None };
+    let router = router.with_state(());
+    let answer = move |request: http::Request<reqwest::Body>| {
+        let mut request = request.map(Body::new);
+        request.extensions_mut().insert(caller.clone());
+        let reply = router.clone().oneshot(request);
+        async move {
+            let Ok(reply) = reply.await;
+            reply.map(|body| reqwest::Body::wrap_stream(body.into_data_stream()))
+        }
+        .boxed()
+    };
+    Ok(Client::in_process(Arc::new(answer))?)
+}

@@ -1,0 +1,232 @@
+//! Reads one model's files into a version.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use paxcast_api::client::{Content, Upload};
+use paxcast_api::*;
+use paxcast_models::neuralforecast::{Folder, Hints, dataset_content};
+use paxcast_models::{Model, Spec};
+use serde_json::Value;
+
+/// What is said of every model that one command publishes.
+#[derive(Clone, Default, clap::Args)]
+pub struct Describe {
+    /// `autoformer` for what neuralforecast saved, or `external` for any other files
+    #[arg(long)]
+    pub family: Option<Family>,
+    /// Data behind the model: train, validation or test, then a file. May be repeated
+    #[arg(long, value_name = "ROLE=FILE", value_parser = pair::<DatasetRole, PathBuf>)]
+    pub dataset: Vec<(DatasetRole, PathBuf)>,
+    /// Record the datasets' hashes without storing their bytes
+    #[arg(long)]
+    pub hash_only: bool,
+    /// The series that the model was trained on: curve, profile or daily. Runs need it
+    #[arg(long, value_name = "KIND")]
+    pub input: Option<InputKind>,
+    /// The last date of data that the model saw
+    #[arg(long, value_name = "DATE", value_parser = parse_date)]
+    pub cutoff: Option<Date>,
+    /// The release of the library that saved the model, such as 1.7.2
+    #[arg(long, value_name = "VERSION")]
+    pub library_version: Option<String>,
+    /// The revision of the code that trained the model
+    #[arg(long, value_name = "REVISION")]
+    pub code_revision: Option<String>,
+    /// Which model to take from a folder that holds several
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// Whose saved scaler statistics to use, where a folder holds several series'
+    #[arg(long, value_name = "UNIQUE_ID")]
+    pub series: Option<String>,
+    /// A hyperparameter of an external model. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String, String>)]
+    pub param: Vec<(String, String)>,
+    #[command(flatten)]
+    pub labels: Labels,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Labels {
+    /// A tag. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String, String>)]
+    pub tag: Vec<(String, String)>,
+    /// A score. May be repeated
+    #[arg(long, value_name = "KEY=NUMBER", value_parser = pair::<String, serde_json::Number>)]
+    pub metric: Vec<(String, serde_json::Number)>,
+    /// Free text to keep beside the version
+    #[arg(long)]
+    pub note: Option<String>,
+}
+
+impl Labels {
+    pub fn edit(&self) -> Annotate {
+        Annotate {
+            tags: self
+                .tag
+                .iter()
+                .map(|(name, value)| (name.clone(), Some(value.clone())))
+                .collect(),
+            metrics: self
+                .metric
+                .iter()
+                .map(|(name, value)| (name.clone(), value.as_f64()))
+                .collect(),
+            note: self.note.clone(),
+        }
+    }
+}
+
+pub fn pair<K, V>(text: &str) -> Result<(K, V)>
+where
+    K: std::str::FromStr<Err: std::fmt::Display>,
+    V: std::str::FromStr<Err: std::fmt::Display>,
+{
+    let (key, value) = text.split_once('=').context("it needs an = between its two parts")?;
+    Ok((key.parse().map_err(|e| anyhow!("{e}"))?, value.parse().map_err(|e| anyhow!("{e}"))?))
+}
+
+pub struct Preparer {
+    describe: Describe,
+    /// Hashed once, however many models share them.
+    datasets: Vec<(DatasetUse, Content)>,
+    /// Whether to run each model here, as the server will.
+    always_try_out: bool,
+}
+
+impl Preparer {
+    pub fn new(describe: Describe, always_try_out: bool) -> Result<Self> {
+        let is_external = describe.family == Some(Family::External);
+        ensure!(
+            is_external || describe.param.is_empty(),
+            "--param is for --family external; other models carry their own"
+        );
+        ensure!(
+            is_external || matches!(describe.family, None | Some(Family::Autoformer)),
+            "only autoformer and external models are published from files"
+        );
+        let datasets = describe
+            .dataset
+            .iter()
+            .map(|(role, path)| dataset(*role, path))
+            .collect::<Result<_>>()?;
+        Ok(Self { describe, datasets, always_try_out })
+    }
+
+    pub fn prepare(&self, scope: Scope, path: &Path) -> Result<Upload> {
+        let describe = &self.describe;
+        let manifest = Manifest {
+            family: describe.family.unwrap_or(Family::Autoformer),
+            hyperparameters: Default::default(),
+            weights: None,
+            input_kind: describe.input,
+            datasets: Vec::new(),
+            cutoff: describe.cutoff,
+            code_revision: describe.code_revision.clone(),
+            library_version: describe.library_version.clone(),
+            sources: Vec::new(),
+        };
+        let version = NewVersion {
+            scope,
+            manifest,
+            annotations: describe.labels.edit(),
+            hash_only: describe.hash_only,
+        };
+        let mut upload = Upload { version, contents: Default::default() };
+        for (dataset, content) in &self.datasets {
+            upload.add_dataset(dataset.clone(), content.clone());
+        }
+        match upload.version.manifest.family {
+            Family::External => self.add_files(&mut upload, path)?,
+            _ => self.add_autoformer(&mut upload, path)?,
+        }
+        Ok(upload)
+    }
+
+    fn add_autoformer(&self, upload: &mut Upload, path: &Path) -> Result<()> {
+        let refused = |error| Problem::from(paxcast_registry::Error::from(error));
+        let Describe { model, library_version, series, .. } = &self.describe;
+        let folder = Folder::open(path, model.as_deref()).map_err(refused)?;
+        let hints =
+            Hints { library_version: library_version.as_deref(), series: series.as_deref() };
+        let converted = folder.convert(hints).map_err(refused)?;
+        let mut sources: Vec<_> = (folder.companions.iter().chain([&folder.model]))
+            .map(|file| SourceFile {
+                name: file.name.clone(),
+                digest: Digest::of(&file.bytes),
+                size: file.bytes.len() as u64,
+            })
+            .collect();
+        if let Some(path) = &folder.dataset {
+            let (mut used, content) = dataset(DatasetRole::Train, path)?;
+            if used.name.ends_with(".safetensors") && used.size < 1 << 30 {
+                let data = dataset_content(&std::fs::read(path)?)
+                    .map_err(refused)
+                    .context(used.name.clone())?;
+                used.content = Some(Digest::of(data));
+            }
+            sources.push(SourceFile {
+                name: used.name.clone(),
+                digest: used.digest,
+                size: used.size,
+            });
+            upload.add_dataset(used, content);
+        }
+        // A large file is uploaded ahead of its version, so the version must not then be refused.
+        if self.always_try_out || upload.contents.values().any(Content::travels_alone) {
+            let spec = Spec::new(Family::Autoformer.into(), &converted.hyperparameters);
+            spec.and_then(|spec| Model::check(&converted.weights, &spec)).map_err(refused)?;
+        }
+        upload.set_weights(converted.weights);
+        let manifest = &mut upload.version.manifest;
+        (manifest.hyperparameters, manifest.library_version) =
+            (converted.hyperparameters, converted.library_version);
+        manifest.sources = sources;
+        Ok(())
+    }
+
+    fn add_files(&self, upload: &mut Upload, root: &Path) -> Result<()> {
+        let manifest = &mut upload.version.manifest;
+        let as_json = |text: &String| {
+            serde_json::from_str(text).unwrap_or_else(|_| Value::from(text.as_str()))
+        };
+        manifest.hyperparameters =
+            self.describe.param.iter().map(|(k, v)| (k.clone(), as_json(v))).collect();
+        for entry in walkdir::WalkDir::new(root).follow_links(true) {
+            let entry = entry?;
+            if entry.file_type().is_dir() {
+                continue;
+            }
+            let name = if entry.depth() == 0 {
+                entry.file_name().as_ref()
+            } else {
+                entry.path().strip_prefix(root)?
+            };
+            let name =
+                name.to_str().with_context(|| format!("the name {name:?} is not UTF-8"))?.into();
+            let (digest, size) = hash(entry.path())?;
+            manifest.sources.push(SourceFile { name, digest, size });
+            upload.contents.insert(digest, Content::File(entry.into_path(), size));
+        }
+        ensure!(!manifest.sources.is_empty(), "{} holds no files", root.display());
+        Ok(())
+    }
+}
+
+fn dataset(role: DatasetRole, path: &Path) -> Result<(DatasetUse, Content)> {
+    let (digest, size) = hash(path)?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok((DatasetUse { role, name, digest, size, content: None }, Content::File(path.into(), size)))
+}
+
+/// The digest and size of a file that can be read again.
+pub fn hash(path: &Path) -> Result<(Digest, u64)> {
+    let context = || format!("cannot read {}", path.display());
+    ensure!(
+        std::fs::metadata(path).with_context(context)?.is_file(),
+        "{} is not a regular file",
+        path.display()
+    );
+    File::open(path).and_then(Digest::of_reader).with_context(context)
+}

@@ -1,0 +1,121 @@
+//! What every family that paxcast runs has in common.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::autoformer::{self, Autoformer};
+use crate::error::{ensure, invalid};
+use crate::weights::Weights;
+use crate::{Error, Result};
+
+/// A family with the hyperparameters that decide its forecasts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Spec {
+    Autoformer(autoformer::Config),
+}
+
+impl Spec {
+    /// Picks what matters to inference out of all of a version's hyperparameters.
+    pub fn new(family: &str, hyperparameters: &Map<String, Value>) -> Result<Self> {
+        fn pick<'a, T: Deserialize<'a>>(all: &'a Map<String, Value>) -> Result<T> {
+            serde_path_to_error::deserialize(all).map_err(|e| invalid!("hyperparameters: {e}"))
+        }
+        match family {
+            "autoformer" => pick(hyperparameters).map(Self::Autoformer),
+            other => Err(Error::Unsupported(format!("the family {other}"))),
+        }
+    }
+
+    fn ensure_same(&self, stored: &Self) -> Result<()> {
+        let fields = |spec: &Self| match serde_json::to_value(spec) {
+            Ok(Value::Object(tagged)) => tagged.into_iter().next(),
+            _ => None,
+        };
+        if self == stored {
+            return Ok(());
+        }
+        let ((family, given), (stored_family, stored)) =
+            fields(self).zip(fields(stored)).unwrap_or_default();
+        ensure!(
+            family == stored_family,
+            Invalid,
+            "the weights are of the family {stored_family}, not {family}"
+        );
+        let differences: Vec<_> = (given.as_object().into_iter().flatten())
+            .filter(|(name, value)| stored[name] != **value)
+            .map(|(name, value)| format!("{name} is {value}, the weights have {}", stored[name]))
+            .collect();
+        Err(invalid!("hyperparameters disagree with the weights: {}", differences.join("; ")))
+    }
+}
+
+/// One series, oldest value first.
+#[derive(Debug, Clone, Default)]
+pub struct Input {
+    pub history: Vec<f32>,
+    /// Each column covers the history and then the horizon.
+    pub exogenous: BTreeMap<String, Vec<f32>>,
+    /// Zero marks a history row that the window's statistics leave out.
+    pub available_mask: Option<Vec<f32>>,
+}
+
+/// A model's raw forecast under its own column names.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outputs {
+    pub names: Arc<[String]>,
+    pub columns: Vec<Vec<f32>>,
+}
+
+/// A model that is ready to run, from any number of threads.
+pub enum Model {
+    Autoformer(Autoformer),
+}
+
+impl Model {
+    /// Loads a weights file that [`Model::check`] once accepted.
+    pub fn load(bytes: &[u8]) -> Result<Self> {
+        Self::from_weights(&Weights::read(bytes)?)
+    }
+
+    /// Proves that a weights file is canonical, finite, made for `spec`, and able to forecast.
+    pub fn check(bytes: &[u8], spec: &Spec) -> Result<()> {
+        let weights = Weights::read(bytes)?;
+        spec.ensure_same(&weights.spec)?;
+        weights.validate()?;
+        ensure!(
+            weights.write()? == bytes,
+            Invalid,
+            "the weights file is not in canonical form; publish it with the paxcast CLI"
+        );
+        let trial = match Self::from_weights(&weights)? {
+            Self::Autoformer(model) => model.predict(&model.trial_input()).map(drop),
+        };
+        trial.map_err(|error| invalid!("the model failed its trial run: {error}"))
+    }
+
+    fn from_weights(weights: &Weights) -> Result<Self> {
+        match &weights.spec {
+            Spec::Autoformer(config) => {
+                Autoformer::load(config.clone(), &weights.tensors).map(Self::Autoformer)
+            }
+        }
+    }
+
+    /// Forecasts from a series that the caller brings.
+    pub fn predict(&self, input: &Input) -> Result<Outputs> {
+        match self {
+            Self::Autoformer(model) => model.predict(input),
+        }
+    }
+
+    /// Bytes that the loaded model occupies.
+    pub fn memory(&self) -> usize {
+        match self {
+            Self::Autoformer(model) => model.memory(),
+        }
+    }
+}

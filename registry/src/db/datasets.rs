@@ -1,0 +1,49 @@
+use std::collections::{BTreeMap, HashMap};
+
+use paxcast_api::{Dataset, DatasetUse, Digest};
+use sqlx::{PgConnection, PgPool, Result, query, query_as};
+
+use super::column;
+
+// Rows are inserted in digest order, so that concurrent publishers cannot deadlock.
+
+pub async fn blob_sizes(db: &PgPool, digests: &[Digest]) -> Result<HashMap<Digest, u64>> {
+    let sql = "SELECT digest, size FROM blobs WHERE digest = ANY($1)";
+    let rows: Vec<(Digest, i64)> = query_as(sql).bind(digests).fetch_all(db).await?;
+    Ok(rows.into_iter().map(|(digest, size)| (digest, size as u64)).collect())
+}
+
+/// Returns how many were new.
+pub async fn add_blobs(db: &mut PgConnection, sizes: &BTreeMap<Digest, u64>) -> Result<u64> {
+    query("INSERT INTO blobs SELECT * FROM unnest($1, $2) ON CONFLICT DO NOTHING")
+        .bind(column(sizes.keys(), |digest| *digest))
+        .bind(column(sizes.values(), |size| *size as i64))
+        .execute(db)
+        .await
+        .map(|done| done.rows_affected())
+}
+
+pub async fn add(db: &mut PgConnection, mut datasets: Vec<&DatasetUse>) -> Result<()> {
+    datasets.sort_by_key(|dataset| dataset.digest);
+    query("INSERT INTO datasets SELECT * FROM unnest($1, $2, $3) ON CONFLICT DO NOTHING")
+        .bind(column(&datasets, |dataset| dataset.digest))
+        .bind(column(&datasets, |dataset| dataset.name.as_str()))
+        .bind(column(&datasets, |dataset| dataset.size as i64))
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+pub async fn list(
+    db: &PgPool,
+    only: Option<Digest>,
+    after: Option<Digest>,
+    rows: i64,
+) -> Result<Vec<Dataset>> {
+    let sql = "SELECT digest, name, size, EXISTS (SELECT FROM blobs WHERE digest = d.digest) AS stored,
+                      (SELECT count(DISTINCT (scope, version)) FROM version_datasets WHERE dataset = d.digest) AS versions
+               FROM datasets d
+               WHERE ($1::bytea IS NULL OR digest = $1) AND ($2::bytea IS NULL OR digest > $2)
+               ORDER BY digest LIMIT $3";
+    query_as(sql).bind(only).bind(after).bind(rows).fetch_all(db).await
+}

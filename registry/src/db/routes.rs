@@ -1,0 +1,154 @@
+use futures::TryStreamExt;
+use paxcast_api::{
+    Channel, Date, DateRange, Digest, Family, InService, InputKind, Lookup, RouteChange, Scope,
+    VersionId,
+};
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, PgConnection, Result, Row, query, query_as};
+
+use super::column;
+use crate::routes::Routes;
+
+pub async fn current(db: &mut PgConnection, channel: Channel) -> Result<Routes<i32>> {
+    let sql = "SELECT scope, departures, version FROM routes WHERE channel = $1";
+    let rows: Vec<(Scope, DateRange, i32)> = query_as(sql).bind(channel).fetch_all(db).await?;
+    Ok(rows
+        .into_iter()
+        .map(|(scope, departures, version)| ((scope, departures), version))
+        .collect())
+}
+
+/// For each route that changed after a release, the first such change.
+pub async fn first_changes_after(
+    db: &mut PgConnection,
+    channel: Channel,
+    release: i32,
+) -> Result<Vec<RouteChange>> {
+    let sql =
+        "SELECT DISTINCT ON (scope, departures) scope, departures, before, after FROM route_changes
+               WHERE channel = $1 AND release > $2 ORDER BY scope, departures, release";
+    query_as(sql).bind(channel).bind(release).fetch_all(db).await
+}
+
+pub async fn apply(
+    db: &mut PgConnection,
+    channel: Channel,
+    release: i32,
+    changes: &[RouteChange],
+) -> Result<()> {
+    let sql = "WITH new AS (
+                   INSERT INTO route_changes SELECT $1, $2, * FROM unnest($3, $4, $5, $6) RETURNING *
+               ), removed AS (
+                   DELETE FROM routes WHERE channel = $1
+                   AND (scope, departures) IN (SELECT scope, departures FROM new WHERE after IS NULL)
+               )
+               INSERT INTO routes SELECT $1, scope, departures, after FROM new WHERE after IS NOT NULL
+               ON CONFLICT (channel, scope, departures) DO UPDATE SET version = excluded.version";
+    (query(sql).bind(channel).bind(release))
+        .bind(column(changes, |change| change.scope))
+        .bind(column(changes, |change| change.departures))
+        .bind(column(changes, |change| change.before))
+        .bind(column(changes, |change| change.after))
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+pub async fn serving(db: &mut PgConnection, id: VersionId) -> Result<Vec<InService>> {
+    let sql = "SELECT channel, departures FROM routes
+               WHERE channel = ANY(ARRAY(SELECT channel FROM channels)) AND scope = $1 AND version = $2
+               ORDER BY channel, departures";
+    query_as(sql).bind(id.scope).bind(id.version).fetch_all(db).await
+}
+
+/// All that serving needs to know of a version.
+#[derive(Debug, Clone, Copy, PartialEq, FromRow)]
+pub struct Target {
+    pub version: i32,
+    pub digest: Digest,
+    pub family: Family,
+    pub weights: Option<Digest>,
+    pub input_kind: Option<InputKind>,
+    pub cutoff: Option<Date>,
+}
+
+/// Follows routes `r` to their versions. The lateral join keeps the work in proportion to the
+/// routes, however many versions there are.
+macro_rules! targets_of {
+    ($routes:literal) => {
+        concat!(
+            "SELECT r.scope, r.departures, v.* FROM (", $routes, ") r
+             LEFT JOIN LATERAL (SELECT version, digest, family, weights, input_kind, cutoff FROM versions
+                                WHERE scope = r.scope AND version = r.version OFFSET 0) v ON true"
+        )
+    };
+}
+
+fn set_target(routes: &mut Routes<Target>, row: &PgRow) -> Result<()> {
+    let target =
+        row.try_get::<Option<i32>, _>("version")?.map(|_| Target::from_row(row)).transpose()?;
+    routes.set(row.try_get(0)?, row.try_get(1)?, target);
+    Ok(())
+}
+
+pub async fn current_targets(db: &mut PgConnection, channel: Channel) -> Result<Routes<Target>> {
+    let mut rows =
+        query(targets_of!("SELECT * FROM routes WHERE channel = $1")).bind(channel).fetch(db);
+    let mut routes = Routes::default();
+    while let Some(row) = rows.try_next().await? {
+        set_target(&mut routes, &row)?;
+    }
+    Ok(routes)
+}
+
+/// Moves routes from one release of their channel to another, forwards or back.
+pub async fn move_targets(
+    db: &mut PgConnection,
+    routes: &mut Routes<Target>,
+    channel: Channel,
+    [from, to]: [i32; 2],
+) -> Result<()> {
+    let sql = match from < to {
+        true => targets_of!(
+            "SELECT DISTINCT ON (scope, departures) scope, departures, after AS version FROM route_changes
+             WHERE channel = $1 AND release > $2 AND release <= $3 ORDER BY scope, departures, release DESC"
+        ),
+        false => targets_of!(
+            "SELECT DISTINCT ON (scope, departures) scope, departures, before AS version FROM route_changes
+             WHERE channel = $1 AND release > $3 AND release <= $2 ORDER BY scope, departures, release"
+        ),
+    };
+    let mut rows = query(sql).bind(channel).bind(from).bind(to).fetch(db);
+    while let Some(row) = rows.try_next().await? {
+        set_target(routes, &row)?;
+    }
+    Ok(())
+}
+
+/// Those routes of a release that can bear on one key.
+pub async fn targets_near(
+    db: &mut PgConnection,
+    channel: Channel,
+    release: i32,
+    key: Lookup,
+) -> Result<Routes<Target>> {
+    let sql = targets_of!(
+        "SELECT DISTINCT ON (scope, departures) scope, departures, after AS version FROM route_changes
+         WHERE channel = $1 AND release <= $2 AND scope = ANY($3) ORDER BY scope, departures, release DESC"
+    );
+    let scopes = match key.cabin {
+        Some(cabin) => {
+            paxcast_api::Key { flight: key.flight, cabin, class: key.class }.scopes().into()
+        }
+        None => {
+            let sql = "SELECT scope FROM scopes
+                       WHERE (scope > $1 || '/' AND scope < $1 || '0') OR (scope > '*/' AND scope < '*0')";
+            sqlx::query_scalar::<_, Scope>(sql).bind(key.flight).fetch_all(&mut *db).await?
+        }
+    };
+    let mut routes = Routes::default();
+    for row in query(sql).bind(channel).bind(release).bind(scopes).fetch_all(db).await? {
+        set_target(&mut routes, &row)?;
+    }
+    Ok(routes)
+}

@@ -1,0 +1,53 @@
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use paxcast_api::{Dataset, Digest, Page, Paging, require};
+
+use super::{Allowed, Json, Path, Query, Read, ReadData};
+use crate::{Registry, Result};
+
+/// List datasets
+#[utoipa::path(get, path = "/v1/datasets", tag = "datasets", params(Paging),
+    responses((status = OK, body = Page<Dataset>)))]
+pub async fn list_datasets(
+    State(registry): State<Registry>,
+    _: Allowed<Read>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Dataset>>> {
+    registry.datasets(&paging).await.map(Json)
+}
+
+/// Show a dataset
+#[utoipa::path(get, path = "/v1/datasets/{digest}", tag = "datasets", params(("digest" = Digest, Path)),
+    responses((status = OK, body = Dataset)))]
+pub async fn show_dataset(
+    State(registry): State<Registry>,
+    _: Allowed<Read>,
+    Path(digest): Path<Digest>,
+) -> Result<Json<Dataset>> {
+    registry.dataset(digest).await.map(Json)
+}
+
+/// Download a dataset
+#[utoipa::path(get, path = "/v1/datasets/{digest}/content", tag = "datasets", params(("digest" = Digest, Path)),
+    responses((status = OK, content_type = "application/octet-stream")))]
+pub async fn download_dataset(
+    State(registry): State<Registry>,
+    _: Allowed<ReadData>,
+    Path(digest): Path<Digest>,
+) -> Result<Response> {
+    require!(
+        registry.dataset(digest).await?.stored,
+        NotFound,
+        "only the hash of {digest} is kept, not its bytes"
+    );
+    download(&registry, digest).await
+}
+
+pub async fn download(registry: &Registry, digest: Digest) -> Result<Response> {
+    let (size, chunks) = registry.blobs.stream(digest).await?;
+    let headers =
+        [(CONTENT_TYPE, "application/octet-stream".into()), (CONTENT_LENGTH, size.to_string())];
+    Ok((headers, Body::from_stream(chunks)).into_response())
+}

@@ -1,0 +1,268 @@
+//! Changing a channel, and reading what it was.
+
+use std::collections::HashMap;
+
+use paxcast_api::{
+    Channel, ChannelSummary, Diff, Digest, EventKind, Page, Paging, Problem, Promotion, Release,
+    ReleaseId, ReleaseOptions, ReleaseReply, Rollback, Route, VersionFilter, VersionId, check_text,
+    problem, require,
+};
+use serde_json::json;
+use sqlx::PgConnection;
+
+use crate::routes::Routes;
+use crate::versions::unknown_version;
+use crate::{Caller, Change, Event, Registry, Result, db};
+
+pub fn unknown_channel(channel: Channel) -> Problem {
+    problem!(NotFound, "there is no channel {channel}; `paxcast channels` lists them")
+}
+
+/// A locked channel on its way to new routes.
+struct Draft {
+    channel: Channel,
+    release: i32,
+    current: Routes<i32>,
+    target: Routes<i32>,
+    restores: Option<i32>,
+}
+
+impl Draft {
+    async fn open(
+        db: &mut PgConnection,
+        channel: Channel,
+        options: &ReleaseOptions,
+    ) -> Result<Self> {
+        options.reason.iter().try_for_each(|reason| check_text("the reason", reason, 4096))?;
+        let release = db::releases::lock_channel(db, channel).await?;
+        if let Some(expected) = options.expect_release.filter(|expected| *expected != release) {
+            Err(problem!(
+                StaleRelease,
+                "{channel} is at release {release}, not {expected}; review what changed and try again"
+            ))?;
+        }
+        let current = db::routes::current(db, channel).await?;
+        Ok(Self { channel, release, target: current.clone(), current, restores: None })
+    }
+}
+
+impl Registry {
+    /// Makes one release of a promotion. A channel comes into being with its first release.
+    pub async fn promote(
+        &self,
+        caller: &Caller,
+        channel: Channel,
+        promotion: Promotion,
+    ) -> Result<ReleaseReply> {
+        let mut change = self.begin(caller).await?;
+        if let Some(reply) = change.earlier_reply(&(channel, &promotion)).await? {
+            return Ok(reply);
+        }
+        let mut draft = Draft::open(change.db(), channel, &promotion.options).await?;
+        plan(change.db(), &mut draft, &promotion).await?;
+        self.release(change, caller, draft, promotion.options).await
+    }
+
+    pub async fn rollback(
+        &self,
+        caller: &Caller,
+        channel: Channel,
+        rollback: Rollback,
+    ) -> Result<ReleaseReply> {
+        let mut change = self.begin(caller).await?;
+        if let Some(reply) = change.earlier_reply(&(channel, &rollback)).await? {
+            return Ok(reply);
+        }
+        let mut draft = Draft::open(change.db(), channel, &rollback.options).await?;
+        let parent = db::releases::parent(change.db(), channel, draft.release).await?;
+        let to = rollback.to.or(Some(parent).filter(|parent| *parent > 0)).ok_or_else(|| {
+            problem!(
+                Conflict,
+                "{channel} has no earlier release to go back to; `--to 0` would empty it"
+            )
+        })?;
+        (_, draft.target) =
+            routes_at(change.db(), ReleaseId { channel, release: Some(to) }).await?;
+        draft.restores = Some(to);
+        self.release(change, caller, draft, rollback.options).await
+    }
+
+    async fn release(
+        &self,
+        mut change: Change<'_>,
+        caller: &Caller,
+        draft: Draft,
+        options: ReleaseOptions,
+    ) -> Result<ReleaseReply> {
+        let Draft { channel, release: previous, restores, .. } = draft;
+        draft.target.ensure_no_overlap()?;
+        let changes = draft.current.changes_to(&draft.target);
+        let added = changes.iter().filter(|route| route.before.is_none()).count() as i32;
+        let removed = changes.iter().filter(|route| route.after.is_none()).count() as i32;
+        let changed = changes.len() as i32 - added - removed;
+        let reply = ReleaseReply {
+            channel,
+            release: previous,
+            created: false,
+            restores,
+            added,
+            changed,
+            removed,
+            changes: None,
+        };
+        if options.dry_run {
+            return Ok(ReleaseReply { changes: Some(changes), ..reply });
+        }
+        if changes.is_empty() {
+            // A channel that never had a release is not worth keeping for an idempotency key.
+            return if previous == 0 { Ok(reply) } else { change.commit(reply).await };
+        }
+        let release = previous + 1;
+        let parent = match restores {
+            Some(restored) => db::releases::parent(change.db(), channel, restored).await?,
+            None => previous,
+        };
+        db::routes::apply(change.db(), channel, release, &changes).await?;
+        let detail = json!({
+            "restores": restores, "parent": parent, "added": added, "changed": changed, "removed": removed,
+            "reason": options.reason, "changes": changes_digest(&changes),
+        });
+        let id = ReleaseId { channel, release: Some(release) };
+        let (entry, released_at) =
+            change.log(vec![Event::new(EventKind::ReleaseCreated, id, detail)]).await?;
+        let (reason, released_by) = (options.reason, caller.owner.clone());
+        let row = Release {
+            channel,
+            release,
+            restores,
+            added,
+            changed,
+            removed,
+            reason,
+            released_by,
+            released_at,
+        };
+        db::releases::insert(change.db(), &row, parent).await?;
+        let reply = change.commit(ReleaseReply { release, created: true, ..reply }).await?;
+        self.note_own_release(entry);
+        Ok(reply)
+    }
+
+    pub async fn channels(&self) -> Result<Vec<ChannelSummary>> {
+        Ok(db::releases::channels(&self.pool).await?)
+    }
+
+    pub async fn releases(&self, channel: Channel, paging: &Paging) -> Result<Page<Release>> {
+        let mut db = self.pool.acquire().await?;
+        db::releases::current(&mut db, channel).await?.ok_or_else(|| unknown_channel(channel))?;
+        let rows = db::releases::list(&mut db, channel, paging.after()?, paging.rows()).await?;
+        Ok(paging.page(rows, |release| release.release))
+    }
+
+    /// The cursor pins the release, so that all pages show the same one.
+    pub async fn routes(&self, mut id: ReleaseId, paging: &Paging) -> Result<Page<Route>> {
+        let cursor = paging.after::<u64>()?;
+        id.release = cursor.map(|cursor| (cursor >> 32) as i32).or(id.release);
+        let start = cursor.unwrap_or(0) as u32 as usize;
+        let (release, routes) = routes_at(&mut *self.pool.acquire().await?, id).await?;
+        let rows = routes.iter().skip(start).take(paging.rows() as usize);
+        let rows = rows.map(|route| Route {
+            scope: route.scope,
+            departures: route.departures,
+            version: *route.target,
+        });
+        Ok(paging.page(rows.collect(), |_| (release as u64) << 32 | (start + paging.size()) as u64))
+    }
+
+    pub async fn diff(&self, from: ReleaseId, to: ReleaseId) -> Result<Diff> {
+        let mut db = self.pool.acquire().await?;
+        let (first, before) = routes_at(&mut db, from).await?;
+        let (second, after) = routes_at(&mut db, to).await?;
+        Ok(Diff {
+            from: ReleaseId { release: Some(first), ..from },
+            to: ReleaseId { release: Some(second), ..to },
+            changes: before.changes_to(&after),
+        })
+    }
+}
+
+/// The digest that the log keeps of a delta: its lines `SCOPE DEPARTURES BEFORE AFTER` in byte
+/// order, with 0 for no route.
+pub fn changes_digest(changes: &[paxcast_api::RouteChange]) -> Digest {
+    let line = |c: &paxcast_api::RouteChange| {
+        format!("{} {} {} {}\n", c.scope, c.departures, c.before.unwrap_or(0), c.after.unwrap_or(0))
+    };
+    let mut lines: Vec<_> = changes.iter().map(line).collect();
+    lines.sort_unstable();
+    Digest::of(lines.concat())
+}
+
+/// A release's number and routes: today's, with every later change undone.
+pub async fn routes_at(db: &mut PgConnection, id: ReleaseId) -> Result<(i32, Routes<i32>)> {
+    let channel = id.channel;
+    let current =
+        db::releases::current(db, channel).await?.ok_or_else(|| unknown_channel(channel))?;
+    let release = id.release.unwrap_or(current);
+    require!(
+        (0..=current).contains(&release),
+        NotFound,
+        "there is no release {id}; {channel} is at release {current}"
+    );
+    // In this order, a release that lands between the two reads is undone as well.
+    let mut routes = db::routes::current(db, channel).await?;
+    for change in db::routes::first_changes_after(db, channel, release).await? {
+        routes.set(change.scope, change.departures, change.before);
+    }
+    Ok((release, routes))
+}
+
+async fn plan(db: &mut PgConnection, draft: &mut Draft, promotion: &Promotion) -> Result<()> {
+    let Promotion { versions, latest, tags, family, remove, from, departures, options: _ } =
+        promotion;
+    let selects = *latest || !tags.is_empty() || family.is_some();
+    require!(
+        selects || !versions.is_empty() || !remove.is_empty() || from.is_some(),
+        Invalid,
+        "nothing to promote; name versions, or use --latest, --tag, --from or --remove"
+    );
+    if let Some(source) = *from {
+        let release;
+        (release, draft.target) = routes_at(db, source).await?;
+        require!(release > 0, Conflict, "{source} has no release to mirror");
+    }
+    for &scope in remove {
+        let ranges = draft.target.of_scope(scope).map(|route| route.departures);
+        let ranges: Vec<_> =
+            ranges.filter(|range| departures.is_none_or(|only| only == *range)).collect();
+        require!(
+            !ranges.is_empty(),
+            NotFound,
+            "{} has no such route for {scope} to remove",
+            draft.channel
+        );
+        ranges.into_iter().for_each(|range| draft.target.set(scope, range, None));
+    }
+    let mut selected = Vec::new();
+    if selects {
+        let filter = VersionFilter { tag: tags.clone(), family: *family, ..Default::default() };
+        selected = db::versions::latest_matching(db, &filter).await?;
+        require!(
+            !selected.is_empty(),
+            NotFound,
+            "no version matches, so there is nothing to promote"
+        );
+        selected.retain(|id| !remove.contains(&id.scope));
+    }
+    if let Some(id) = db::versions::first_unknown(db, versions).await? {
+        Err(unknown_version(id))?;
+    }
+    let mut named = HashMap::new();
+    for &id in versions {
+        let other = named.insert(id.scope, id).unwrap_or(id);
+        require!(other == id, Invalid, "{other} and {id} are of one scope; promote one of them");
+    }
+    for &VersionId { scope, version } in selected.iter().chain(versions) {
+        draft.target.set(scope, departures.unwrap_or_default(), Some(version));
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! Issuing, revoking and recognising tokens.
+
+use std::collections::HashMap;
+
+use arc_swap::ArcSwap;
+use chrono::Utc;
+use paxcast_api::{Digest, EventKind, IssuedToken, NewToken, Token, check_text, problem, require};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use crate::{Caller, Event, Registry, Result, db};
+
+const PREFIX: &str = "pax_";
+const SECRET_BYTES: usize = 32;
+
+/// Every token by its hash, so that a request costs no query.
+#[derive(Default)]
+pub(crate) struct KnownTokens {
+    by_hash: ArcSwap<HashMap<Digest, Token>>,
+    /// The last log entry about tokens that `by_hash` reflects.
+    generation: Mutex<i64>,
+}
+
+impl Registry {
+    pub async fn issue_token(&self, caller: &Caller, new: NewToken) -> Result<IssuedToken> {
+        check_text("the owner", &new.owner, 128)?;
+        require!(
+            new.expires_at.is_none_or(|at| at.0 > Utc::now()),
+            Invalid,
+            "the token would already have expired"
+        );
+        let mut change = self.begin(caller).await?;
+        if let Some(Token { id, .. }) = change.earlier_reply(&new).await? {
+            Err(problem!(
+                Conflict,
+                "this request already issued token {id}, whose secret is not kept; revoke it and issue another"
+            ))?;
+        }
+        // The secret is random and long, so a fast hash protects it as well as a slow one.
+        let secret = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; SECRET_BYTES]>()));
+        let hash = Digest::of(&secret);
+        let NewToken { owner, role, expires_at } = new;
+        let owner = owner.trim().to_owned();
+        let detail = json!({ "role": role, "expires_at": expires_at, "hash": hash });
+        let (id, issued_at) =
+            change.log(vec![Event::new(EventKind::TokenIssued, &owner, detail)]).await?;
+        let issued_by = caller.owner.clone();
+        let token = Token { id, owner, role, issued_by, issued_at, expires_at, revoked_at: None };
+        db::tokens::insert(change.db(), &token, hash).await?;
+        Ok(IssuedToken { token: secret, details: change.commit(token).await? })
+    }
+
+    pub async fn revoke_token(&self, caller: &Caller, id: i64) -> Result<Token> {
+        let mut change = self.begin(caller).await?;
+        let token = db::tokens::lock(change.db(), id).await?;
+        let mut token = token.ok_or_else(|| {
+            problem!(NotFound, "there is no token {id}; `paxcast token list` shows them")
+        })?;
+        if token.revoked_at.is_none() {
+            let event = Event::new(EventKind::TokenRevoked, &token.owner, json!({ "id": id }));
+            let (_, at) = change.log(vec![event]).await?;
+            db::tokens::revoke(change.db(), id, at).await?;
+            token.revoked_at = Some(at);
+        }
+        let token = change.commit(token).await?;
+        self.refresh_tokens().await?;
+        Ok(token)
+    }
+
+    pub async fn tokens(&self) -> Result<Vec<Token>> {
+        Ok(db::tokens::all(&self.pool).await?.into_iter().map(|row| row.token).collect())
+    }
+
+    pub async fn authenticate(&self, secret: &str) -> Result<Caller> {
+        let (hash, known) = (Digest::of(secret), &self.shared.tokens.by_hash);
+        let well_formed = secret.len() == PREFIX.len() + 2 * SECRET_BYTES;
+        if well_formed && !known.load().contains_key(&hash) {
+            // It may have been issued elsewhere a moment ago.
+            self.refresh_tokens().await?;
+        }
+        let known = known.load();
+        let token = known.get(&hash).ok_or_else(|| {
+            problem!(Unauthenticated, "this token is unknown; ask an admin for one")
+        })?;
+        require!(
+            token.revoked_at.is_none(),
+            Unauthenticated,
+            "this token was revoked; ask an admin for another"
+        );
+        require!(
+            token.expires_at.is_none_or(|at| at.0 > Utc::now()),
+            Unauthenticated,
+            "this token has expired; ask an admin for another"
+        );
+        Ok(Caller { owner: token.owner.clone(), role: token.role, idempotency_key: None })
+    }
+
+    pub(crate) async fn refresh_tokens(&self) -> Result<()> {
+        let known = &self.shared.tokens;
+        let current = db::tokens::generation(&self.pool).await?;
+        let mut generation = known.generation.lock().await;
+        if *generation < current {
+            let rows = db::tokens::all(&self.pool).await?;
+            known.by_hash.store(
+                rows.into_iter().map(|row| (row.hash, row.token)).collect::<HashMap<_, _>>().into(),
+            );
+            *generation = current;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,21 @@
+//! Reads tables as people save them: CSV, gzipped or not, and Parquet.
+
+mod cell;
+mod dates;
+mod numbers;
+mod read;
+
+pub use cell::{Cell, Conventions, Unreadable};
+pub use read::{Row, Table, normalise};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error("{0}")]
+    Layout(String),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,236 @@
+//! A private installation for each test.
+
+mod files;
+mod minio;
+mod server;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub use files::*;
+use minio::Minio;
+use serde_json::Value;
+pub use server::{Reply, Server};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions};
+use tempfile::TempDir;
+
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+/// Runs a test on the default storage, and again on an outside Postgres with MinIO.
+macro_rules! on_both_stores {
+    ($($test:ident),+) => {$(
+        mod $test {
+            #[test]
+            fn local() {
+                super::$test(&crate::harness::World::new());
+            }
+
+            #[test]
+            fn outside() {
+                crate::harness::World::outside().iter().for_each(super::$test);
+            }
+        }
+    )+};
+}
+
+pub struct World {
+    pub env: Vec<(&'static str, String)>,
+    pub data: PathBuf,
+    /// MinIO, and a server that keeps another installation's Postgres up to be our outside one.
+    outside: Option<(Minio, Server, Box<World>)>,
+    home: TempDir,
+}
+
+impl World {
+    pub fn new() -> Self {
+        let home = TempDir::new().unwrap();
+        Self { env: Vec::new(), data: home.path().join("data"), outside: None, home }
+    }
+
+    pub fn outside() -> Option<Self> {
+        let (mut world, host) = (Self::new(), Self::new());
+        let minio = Minio::start(&world.path("minio"))?;
+        let keeper = host.serve(&[]);
+        host.sql("CREATE DATABASE outside");
+        let url =
+            format!("postgres:///outside?user=paxcast&host={}", host.socket_folder().display());
+        world.env = [vec![("PAXCAST_DATABASE_URL", url)], minio.settings()].concat();
+        world.outside = Some((minio, keeper, Box::new(host)));
+        Some(world)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, bytes).unwrap();
+        path
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Copies a fixture's model to a folder of this world.
+    pub fn place(&self, fixture: &str, folder: &str) {
+        for file in files_below(&model(fixture)) {
+            self.write(
+                &format!("{folder}/{}", file.file_name().unwrap().display()),
+                std::fs::read(&file).unwrap(),
+            );
+        }
+    }
+
+    /// The words of `line` are its arguments, and `fixture:NAME` is that fixture's model.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_paxcast-under-test"));
+        let ours = |name: &String| {
+            name.starts_with("AWS_")
+                || (name.starts_with("PAXCAST_") && name != "PAXCAST_POSTGRES_BIN")
+        };
+        std::env::vars()
+            .filter(|(name, _)| ours(name))
+            .for_each(|(name, _)| _ = command.env_remove(name));
+        command.args(
+            line.split_whitespace()
+                .map(|word| word.strip_prefix("fixture:").map_or(word.into(), model)),
+        );
+        command
+            .current_dir(self.home.path())
+            .env("PAXCAST_DATA_DIR", &self.data)
+            .envs(self.env.clone());
+        command.env("DATABASE_URL", "postgres://somebody-elses.invalid");
+        command
+    }
+
+    /// The JSON result of a command that must succeed.
+    pub fn run(&self, line: &str) -> Value {
+        succeeds(&mut self.command(line))
+    }
+
+    /// The JSON result of a command that must fail.
+    pub fn fail(&self, line: &str) -> Value {
+        let output = self.command(line).arg("--json").output().unwrap();
+        assert!(!output.status.success(), "`{line}` succeeded: {output:?}");
+        document(&output)
+    }
+
+    #[track_caller]
+    pub fn refuses(&self, line: &str, cause: &str) {
+        let error = &self.fail(line)["error"];
+        assert!(error["message"].as_str().unwrap().contains(cause), "`{line}`: {error}");
+    }
+
+    /// What a command prints for people.
+    pub fn text(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "`{line}` failed: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn token(&self, owner: &str, role: &str) -> String {
+        self.run(&format!("token create {owner} --role {role}"))["token"].as_str().unwrap().into()
+    }
+
+    pub fn socket_folder(&self) -> PathBuf {
+        self.data.join("postgres/data")
+    }
+
+    fn connect(&self) -> sqlx::PgConnection {
+        let options = match self.env.iter().find(|(name, _)| *name == "PAXCAST_DATABASE_URL") {
+            Some((_, url)) => url.parse().unwrap(),
+            None => PgConnectOptions::new()
+                .socket(self.socket_folder())
+                .username("paxcast")
+                .database("postgres"),
+        };
+        RUNTIME.block_on(options.options([("search_path", "paxcast")]).connect()).unwrap()
+    }
+
+    /// Acts as the database's administrator. A server must be running.
+    pub fn try_sql(&self, sql: &str) -> sqlx::Result<u64> {
+        let mut db = self.connect();
+        RUNTIME
+            .block_on(sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut db))
+            .map(|done| done.rows_affected())
+    }
+
+    pub fn sql(&self, sql: &str) -> u64 {
+        self.try_sql(sql).unwrap()
+    }
+
+    /// The names of the objects in the store.
+    pub fn stored(&self) -> Vec<String> {
+        let root = if self.outside.is_some() {
+            self.path("minio/models")
+        } else {
+            self.data.join("store")
+        };
+        let names = walkdir::WalkDir::new(root)
+            .into_iter()
+            .flatten()
+            .map(|e| e.file_name().display().to_string());
+        names.filter(|name| name.len() >= 64).collect()
+    }
+
+    /// The file of a blob in the local store.
+    pub fn blob(&self, digest: &Value) -> PathBuf {
+        let hex = &digest.as_str().unwrap()["sha256:".len()..];
+        self.data.join("store/sha256").join(&hex[..2]).join(hex)
+    }
+}
+
+#[track_caller]
+pub fn succeeds(command: &mut Command) -> Value {
+    let output = command.arg("--json").output().unwrap();
+    assert!(output.status.success(), "{:?} failed: {output:?}", command.get_args());
+    document(&output)
+}
+
+fn document(output: &Output) -> Value {
+    serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("not one JSON document: {output:?}"))
+}
+
+/// One field of each element of a list.
+pub fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(60), "still not so: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// The ids of the processes that work in a folder.
+pub fn processes_in(folder: &Path) -> Vec<rustix::process::Pid> {
+    let entries = std::fs::read_dir("/proc").unwrap().flatten();
+    let inside =
+        entries.filter(|entry| entry.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder));
+    inside
+        .filter_map(|entry| {
+            rustix::process::Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
+        })
+        .collect()
+}
+
+/// Says so past the test runner's capture.
+pub fn skip(why: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("SKIPPED {test}: {why}\n").as_bytes(),
+    )
+    .unwrap();
+}

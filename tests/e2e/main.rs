@@ -1,0 +1,12 @@
+//! paxcast as its users meet it: the program, over real Postgres, local files and MinIO.
+
+#[macro_use]
+mod harness;
+
+mod access;
+mod import;
+mod predict;
+mod releases;
+mod server;
+mod storage;
+mod versions;
