@@ -3,39 +3,52 @@ TOOLS := $(CACHE)/tools/bin
 BUILD := $(or $(CARGO_TARGET_DIR),target)
 export PATH := $(PATH):$(CACHE)/minio/bin
 
-.PHONY: demo build test lint openapi dist bench
+# Found by the shell, because make would look before the folder is there.
+WITH_TORCH = export LIBTORCH=$$(echo $(CACHE)/torch/lib/python3*/site-packages/torch) &&
+TEST = $(WITH_TORCH) LD_LIBRARY_PATH=$$LIBTORCH/lib NEURALFORECAST_PYTHON=$(CACHE)/torch/bin/python \
+	cargo test --locked --workspace --features paxcast-tests/torch
+
+.PHONY: demo build slim test lint openapi dist bench
 
 demo: build
 	@scripts/provide postgres
 	$(BUILD)/release/paxcast demo
 
 build:
+	@scripts/provide torch
+	$(WITH_TORCH) cargo build --release --locked --package paxcast --features torch
+
+# Without libtorch. The copy outlasts the next full build.
+slim:
 	cargo build --release --locked --package paxcast
+	install -D $(BUILD)/release/paxcast $(BUILD)/slim/paxcast
 
 test:
-	@scripts/provide postgres minio
-	cargo test --locked --workspace
+	@scripts/provide postgres minio torch neuralforecast
+	$(TEST)
 
 lint:
-	@scripts/provide tools
+	@scripts/provide tools torch
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	$(WITH_TORCH) cargo clippy --locked --workspace --all-targets --features paxcast-tests/torch -- --deny warnings
 	$(TOOLS)/ruff check --no-cache
 	$(TOOLS)/ruff format --no-cache --check
 	$(TOOLS)/mypy
 
 openapi:
-	UPDATE_OPENAPI=1 cargo test --workspace the_committed_description
+	@scripts/provide postgres torch
+	export UPDATE_OPENAPI=1 && $(TEST) the_committed_description
 
 NAME = paxcast-$(lastword $(subst @, ,$(shell cargo pkgid paxcast)))-$(shell uname -m)-linux
 
-dist: build
+dist: slim
 	rm -rf dist && mkdir -p dist/$(NAME)
-	cp -r $(BUILD)/release/paxcast README.md CHANGELOG.md LICENSE docs dist/$(NAME)
+	cp -r $(BUILD)/slim/paxcast README.md CHANGELOG.md LICENSE docs dist/$(NAME)
 	tar -czf dist/$(NAME).tar.gz -C dist $(NAME)
 	rm -r dist/$(NAME)
 
 # `make bench SUITES=serving` runs one suite.
-bench: build
-	@scripts/provide postgres wrk neuralforecast mlflow mlserver
-	python3 -m bench $(BUILD)/release/paxcast $(SUITES)
+bench: slim build
+	@scripts/provide postgres wrk neuralforecast mlflow mlserver duckdb
+	python3 -m bench $(BUILD)/release/paxcast --slim $(BUILD)/slim/paxcast $(SUITES)

@@ -16,6 +16,8 @@ pub(crate) fn plain_name<const N: usize>(
     let mut name = ArrayString::from(text)
         .map_err(|_| problem!(Invalid, "the {what} is longer than {N} bytes"))?;
     require!(!text.is_empty(), Invalid, "the {what} is empty");
+    // A spreadsheet would take it for a formula, and a shell for an option.
+    require!(!text.starts_with('-'), Invalid, "the {what} {text:?} starts with -");
     match text.chars().find(|&c| !c.is_ascii_alphanumeric() && c != '-' && c != '_') {
         Some(c @ '\u{400}'..='\u{52f}') => Err(problem!(
             Invalid,
@@ -74,11 +76,15 @@ name_type!(
 );
 name_type!(
     /// A named routing table.
-    Channel, 32, "production", |text| plain_name("channel", text).map(|mut name| {
-        name.make_ascii_lowercase();
-        name
-    })
+    Channel, 32, "production", |text| lower_case_name("channel", text)
 );
+name_type!(ScheduleName, 32, "weekly", |text| lower_case_name("schedule's name", text));
+
+fn lower_case_name(what: &str, text: &str) -> Result<ArrayString<32>, Problem> {
+    let mut name = plain_name(what, text)?;
+    name.make_ascii_lowercase();
+    Ok(name)
+}
 
 impl Default for Channel {
     fn default() -> Self {

@@ -3,6 +3,8 @@
 #[macro_use]
 mod text;
 
+mod accuracy;
+mod bookings;
 pub mod client;
 mod dates;
 mod digest;
@@ -12,9 +14,12 @@ mod page;
 mod predict;
 mod problem;
 mod release;
+mod runs;
 mod token;
 mod version;
 
+pub use accuracy::*;
+pub use bookings::*;
 pub use dates::*;
 pub use digest::*;
 pub use key::*;
@@ -23,5 +28,6 @@ pub use page::*;
 pub use predict::*;
 pub use problem::*;
 pub use release::*;
+pub use runs::*;
 pub use token::*;
 pub use version::*;

@@ -10,6 +10,8 @@ word_enum! {
     EventKind {
         VersionPublished, VersionRepublished, VersionAnnotated, BlobStored, ReleaseCreated,
         TokenIssued, TokenRevoked, AccessRefused,
+        BookingsImported, BookingsWithdrawn, RunStarted, RunEnded, RunExpired, ScheduleSet,
+        ScheduleRemoved, SettingChanged,
     }
 }
 

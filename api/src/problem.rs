@@ -9,7 +9,7 @@ word_enum! {
     Code {
         BadRequest, Unauthenticated, Forbidden, NotFound, NoRoute, MethodNotAllowed, Conflict,
         StaleRelease, IdempotencyKeyReused, TooLarge, Invalid, Ambiguous, InvalidModel,
-        UnsupportedModel, InvalidInput, NotRunnable, DigestMismatch, BlobMissing, Overloaded,
+        UnsupportedModel, InvalidInput, NotRunnable, LaterCutoff, BadRows, Overlap, DigestMismatch, BlobMissing, Overloaded,
         Damaged, Internal, Unavailable,
     }
 }
@@ -22,7 +22,7 @@ impl Code {
             Self::Forbidden => StatusCode::FORBIDDEN,
             Self::NotFound | Self::NoRoute => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Conflict | Self::StaleRelease | Self::IdempotencyKeyReused => {
+            Self::Conflict | Self::Overlap | Self::StaleRelease | Self::IdempotencyKeyReused => {
                 StatusCode::CONFLICT
             }
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -32,6 +32,8 @@ impl Code {
             | Self::UnsupportedModel
             | Self::InvalidInput
             | Self::NotRunnable
+            | Self::LaterCutoff
+            | Self::BadRows
             | Self::DigestMismatch
             | Self::BlobMissing => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Overloaded => StatusCode::TOO_MANY_REQUESTS,

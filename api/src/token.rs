@@ -11,6 +11,7 @@ word_enum! {
     Permission {
         /// Resolve, predict, list, and download models.
         Read,
+        /// Publish models, import bookings, and start and schedule runs.
         Publish,
         /// Promote and roll back.
         Release,

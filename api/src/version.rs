@@ -13,6 +13,10 @@ use crate::{
 word_enum! {
     Family {
         Autoformer,
+        /// The classical model: what earlier departures still picked up from this day on.
+        Pickup,
+        /// One small network for every key.
+        Pooled,
         /// Any files: versioned, released and downloaded, but not run.
         External,
     }
@@ -114,6 +118,9 @@ pub struct DatasetUse {
     /// For a format whose bytes differ from save to save, a digest of the data alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Digest>,
+    /// For a snapshot of the stored bookings, the imports that its rows came from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub imports: Vec<i64>,
 }
 
 /// What sits beside a version and may change.

@@ -123,6 +123,41 @@ pub fn or_blank(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
+/// A figure with a fixed number of decimals, right-aligned, or blank.
+pub fn figure(value: Option<impl Into<f64>>, decimals: usize) -> String {
+    or_blank(value.map(|value| format!("{:8.decimals$}", value.into())))
+}
+
+pub const SCORE_COLUMNS: [&str; 5] = ["  WAPE %", "    RMSE", "  BIAS %", " COVER %", " PINBALL"];
+
+pub fn score_cells(scores: &paxcast_api::Scores) -> [String; 5] {
+    [
+        figure(scores.wape, 1),
+        figure(scores.rmse, 3),
+        figure(scores.bias, 1),
+        figure(scores.coverage, 1),
+        figure(scores.pinball, 3),
+    ]
+}
+
+/// Writes a table in the format of the path's extension. The file appears only once it is whole.
+pub async fn write_table<T>(
+    path: &std::path::Path,
+    columns: &[(&str, paxcast_tables::Kind)],
+    fill: impl AsyncFnOnce(&mut paxcast_tables::Writer<std::fs::File>) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let format = paxcast_tables::Format::of(path)?;
+    let partial = tempfile::TempPath::try_from_path(path.with_added_extension("partial"))?;
+    let file = anyhow::Context::with_context(std::fs::File::create(&partial), || {
+        format!("cannot write {}", path.display())
+    })?;
+    let mut writer = paxcast_tables::Writer::new(format, file, columns)?;
+    let result = fill(&mut writer).await?;
+    writer.finish()?;
+    partial.persist(path)?;
+    Ok(result)
+}
+
 pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
@@ -152,6 +187,16 @@ impl Progress {
             bar: ProgressBar::new(total).with_style(style).with_message(what),
             reported: Instant::now(),
         }
+    }
+
+    /// For work in several stages, each of which says what it is.
+    pub fn staged() -> paxcast_trainer::Progress {
+        let current = std::sync::Mutex::new(None::<Self>);
+        std::sync::Arc::new(move |what, done, total| {
+            let Ok(mut current) = current.lock() else { return };
+            current.take_if(|progress| progress.bar.message() != what);
+            current.get_or_insert_with(|| Self::new(what, total as u64)).set(done as u64);
+        })
     }
 
     pub fn set(&mut self, done: u64) {

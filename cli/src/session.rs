@@ -1,5 +1,6 @@
 //! A client for commands: of a server, or of the same router hosted in this process.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -7,8 +8,9 @@ use axum::body::Body;
 use futures::FutureExt;
 use paxcast_api::Role;
 use paxcast_api::client::Client;
+use paxcast_bookings::Bookings;
 use paxcast_registry::{Blobs, Caller, Registry};
-use paxcast_serving::Serving;
+use paxcast_serving::{Options, Serving};
 use sqlx::postgres::PgConnectOptions;
 use tower::ServiceExt;
 
@@ -19,6 +21,7 @@ use crate::settings::{Settings, given};
 /// An open database and store.
 pub struct Storage {
     pub registry: Registry,
+    spool: PathBuf,
     /// Stops, if nobody else uses it, when this is dropped.
     pub postgres: Option<Arc<Postgres>>,
 }
@@ -40,7 +43,15 @@ impl Storage {
             }
         };
         let pool = paxcast_registry::connect(options).await.context("cannot open the database")?;
-        Ok(Self { registry: Registry::new(pool, blobs), postgres })
+        // The usual temporary folder is often in memory, and an export can be a hundred gigabytes.
+        let has_directory = postgres.is_some() || settings.data_dir.is_some();
+        let spool = if has_directory { settings.data_directory()? } else { std::env::temp_dir() };
+        Ok(Self { registry: Registry::new(pool, blobs), spool, postgres })
+    }
+
+    pub fn serving(&self, options: Options) -> Result<Serving> {
+        let bookings = Bookings::new(self.registry.clone(), self.spool.clone());
+        Ok(Serving::new(self.registry.clone(), bookings, options)?)
     }
 
     /// Says goodbye to Postgres, which otherwise logs every connection as lost.
@@ -61,8 +72,7 @@ impl Session {
             return Ok(Self { client: Client::new(url, token)?, storage: None });
         }
         let storage = Storage::open(settings).await?;
-        let serving = Serving::new(storage.registry.clone(), Default::default())?;
-        let router = server::api(&storage.registry, &serving).into();
+        let router = server::api(&storage.serving(Options::default())?).into();
         Ok(Self { client: in_process(router)?, storage: Some(storage) })
     }
 

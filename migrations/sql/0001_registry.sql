@@ -58,6 +58,19 @@ CREATE TABLE datasets (
     size   bigint NOT NULL
 );
 
+-- For a snapshot of the bookings, the imports that its rows came from.
+CREATE TABLE dataset_imports (
+    dataset bytea NOT NULL REFERENCES datasets,
+    import  bigint NOT NULL,
+    PRIMARY KEY (dataset, import)
+);
+CREATE INDEX dataset_imports_by_import ON dataset_imports (import);
+
+CREATE TABLE settings (
+    name  text PRIMARY KEY,
+    value jsonb NOT NULL
+);
+
 CREATE TABLE scopes (
     scope        text COLLATE "C" PRIMARY KEY,
     last_version integer NOT NULL DEFAULT 0,

@@ -8,49 +8,58 @@ use serde_json::{Map, Value};
 
 use crate::autoformer::{self, Autoformer};
 use crate::error::{ensure, invalid};
+use crate::pickup::{self, Pickup};
+use crate::pooled::{self, Pooled};
 use crate::weights::Weights;
-use crate::{Error, Result};
+use crate::{Backend, Error, Result};
 
 /// A family with the hyperparameters that decide its forecasts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Spec {
     Autoformer(autoformer::Config),
+    Pickup(pickup::Config),
+    Pooled(pooled::Config),
 }
 
 impl Spec {
     /// Picks what matters to inference out of all of a version's hyperparameters.
     pub fn new(family: &str, hyperparameters: &Map<String, Value>) -> Result<Self> {
-        fn pick<'a, T: Deserialize<'a>>(all: &'a Map<String, Value>) -> Result<T> {
-            serde_path_to_error::deserialize(all).map_err(|e| invalid!("hyperparameters: {e}"))
-        }
         match family {
             "autoformer" => pick(hyperparameters).map(Self::Autoformer),
+            "pickup" => pick(hyperparameters).map(Self::Pickup),
+            "pooled" => pick(hyperparameters).map(Self::Pooled),
             other => Err(Error::Unsupported(format!("the family {other}"))),
         }
     }
 
+    /// The family's name and its hyperparameters: the inverse of [`Spec::new`].
+    pub fn parts(&self) -> (String, Map<String, Value>) {
+        let tagged = serde_json::to_value(self).and_then(serde_json::from_value::<BTreeMap<_, _>>);
+        tagged.ok().and_then(|mut tagged| tagged.pop_first()).unwrap_or_default()
+    }
+
     fn ensure_same(&self, stored: &Self) -> Result<()> {
-        let fields = |spec: &Self| match serde_json::to_value(spec) {
-            Ok(Value::Object(tagged)) => tagged.into_iter().next(),
-            _ => None,
-        };
         if self == stored {
             return Ok(());
         }
-        let ((family, given), (stored_family, stored)) =
-            fields(self).zip(fields(stored)).unwrap_or_default();
+        let ((family, given), (stored_family, stored)) = (self.parts(), stored.parts());
+        let stored = Value::Object(stored);
         ensure!(
             family == stored_family,
             Invalid,
             "the weights are of the family {stored_family}, not {family}"
         );
-        let differences: Vec<_> = (given.as_object().into_iter().flatten())
+        let differences: Vec<_> = (given.iter())
             .filter(|(name, value)| stored[name] != **value)
             .map(|(name, value)| format!("{name} is {value}, the weights have {}", stored[name]))
             .collect();
         Err(invalid!("hyperparameters disagree with the weights: {}", differences.join("; ")))
     }
+}
+
+pub(crate) fn pick<'a, T: Deserialize<'a>>(all: &'a Map<String, Value>) -> Result<T> {
+    serde_path_to_error::deserialize(all).map_err(|error| invalid!("hyperparameters: {error}"))
 }
 
 /// One series, oldest value first.
@@ -72,13 +81,15 @@ pub struct Outputs {
 
 /// A model that is ready to run, from any number of threads.
 pub enum Model {
-    Autoformer(Autoformer),
+    Autoformer(Box<Autoformer>),
+    Pickup(Pickup),
+    Pooled(Box<Pooled>),
 }
 
 impl Model {
     /// Loads a weights file that [`Model::check`] once accepted.
-    pub fn load(bytes: &[u8]) -> Result<Self> {
-        Self::from_weights(&Weights::read(bytes)?)
+    pub fn load(bytes: &[u8], backend: Backend) -> Result<Self> {
+        Self::new(&Weights::read(bytes)?, backend)
     }
 
     /// Proves that a weights file is canonical, finite, made for `spec`, and able to forecast.
@@ -91,16 +102,22 @@ impl Model {
             Invalid,
             "the weights file is not in canonical form; publish it with the paxcast CLI"
         );
-        let trial = match Self::from_weights(&weights)? {
+        let trial = match Self::new(&weights, Backend::Native)? {
             Self::Autoformer(model) => model.predict(&model.trial_input()).map(drop),
+            Self::Pickup(model) => model.try_out(),
+            Self::Pooled(model) => model.try_out(),
         };
         trial.map_err(|error| invalid!("the model failed its trial run: {error}"))
     }
 
-    fn from_weights(weights: &Weights) -> Result<Self> {
+    pub fn new(weights: &Weights, backend: Backend) -> Result<Self> {
         match &weights.spec {
-            Spec::Autoformer(config) => {
-                Autoformer::load(config.clone(), &weights.tensors).map(Self::Autoformer)
+            Spec::Autoformer(config) => Autoformer::load(config.clone(), &weights.tensors, backend)
+                .map(|model| Self::Autoformer(model.into())),
+            Spec::Pooled(config) => Pooled::load(config.clone(), &weights.tensors, backend)
+                .map(|model| Self::Pooled(model.into())),
+            Spec::Pickup(config) => {
+                Pickup::load(config.clone(), &weights.tensors).map(Self::Pickup)
             }
         }
     }
@@ -109,6 +126,9 @@ impl Model {
     pub fn predict(&self, input: &Input) -> Result<Outputs> {
         match self {
             Self::Autoformer(model) => model.predict(input),
+            _ => Err(Error::Input(
+                "this family reads the stored bookings; ask for a forecast instead".into(),
+            )),
         }
     }
 
@@ -116,6 +136,8 @@ impl Model {
     pub fn memory(&self) -> usize {
         match self {
             Self::Autoformer(model) => model.memory(),
+            Self::Pickup(model) => model.memory(),
+            Self::Pooled(model) => model.memory(),
         }
     }
 }

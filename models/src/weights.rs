@@ -10,7 +10,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use crate::error::{ensure, invalid};
-use crate::{Result, Spec};
+use crate::{Blueprint, Result, Spec};
 
 /// The size of the largest weights file.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -59,19 +59,15 @@ impl<'a> Weights<'a> {
 
     pub fn write(&self) -> Result<Vec<u8>> {
         let spec = serde_json::to_string(&self.spec).map_err(|e| invalid!("{e}"))?;
-        let views = self.tensors.iter().map(|(name, tensor)| {
-            Ok((name, TensorView::new(Dtype::F32, tensor.shape.clone(), &tensor.bytes)?))
-        });
-        views
-            .collect::<Result<Vec<_>, SafeTensorError>>()
-            .and_then(|views| safetensors::serialize(views, Some([(SPEC_KEY.into(), spec)].into())))
-            .map_err(|error| invalid!("cannot write the weights: {error}"))
+        serialize(&self.tensors, [(SPEC_KEY, spec)])
     }
 
     /// Checks that the tensors are the ones that the spec calls for, and that all are finite.
     pub fn validate(&self) -> Result<()> {
         match &self.spec {
             Spec::Autoformer(config) => ensure_shapes(&self.tensors, &config.shapes()?)?,
+            Spec::Pooled(config) => ensure_shapes(&self.tensors, &config.shapes()?)?,
+            Spec::Pickup(config) => ensure_shapes(&self.tensors, &config.shapes(&self.tensors))?,
         }
         for (name, tensor) in &self.tensors {
             // No early exit, so that the loop is vectorised.
@@ -80,6 +76,20 @@ impl<'a> Weights<'a> {
         }
         Ok(())
     }
+}
+
+pub(crate) fn serialize<const N: usize>(
+    tensors: &Tensors,
+    metadata: [(&str, String); N],
+) -> Result<Vec<u8>> {
+    let metadata = metadata.map(|(name, value)| (name.to_owned(), value)).into();
+    let views = tensors.iter().map(|(name, tensor)| {
+        Ok((name, TensorView::new(Dtype::F32, tensor.shape.clone(), &tensor.bytes)?))
+    });
+    views
+        .collect::<Result<Vec<_>, SafeTensorError>>()
+        .and_then(|views| safetensors::serialize(views, Some(metadata)))
+        .map_err(|error| invalid!("cannot write the weights: {error}"))
 }
 
 /// Each tensor's name and shape.

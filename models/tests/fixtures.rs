@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use paxcast_models::neuralforecast::{Converted, Folder, Hints};
 use paxcast_models::weights::{Tensor, Weights};
-use paxcast_models::{Error, Input, Model, Spec};
+use paxcast_models::{Backend, Device, Error, Input, Model, Spec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde::Deserialize;
@@ -45,11 +45,22 @@ fn cases(path: &Path) -> Vec<Case> {
     file.remove("cases").unwrap()
 }
 
+/// Every backend of this build runs the same suite.
+fn backends() -> impl Iterator<Item = Backend> {
+    let all = [Backend::Native, Backend::Torch(Device::Cpu), Backend::Torch(Device::Cuda)];
+    all.into_iter().filter(|backend| backend.ensure_available().is_ok())
+}
+
 fn assert_matches(name: &str, converted: &Converted) {
     let spec = Spec::new("autoformer", &converted.hyperparameters).unwrap();
     Model::check(&converted.weights, &spec).unwrap();
-    let model = Model::load(&converted.weights).unwrap();
-    for case in cases(&fixture(name).join("cases.json")) {
+    let models = backends().map(|backend| Model::load(&converted.weights, backend).unwrap());
+    let cases = cases(&fixture(name).join("cases.json"));
+    for (model, case) in models
+        .collect::<Vec<_>>()
+        .iter()
+        .flat_map(|model| cases.iter().map(move |case| (model, case)))
+    {
         let outputs = model.predict(&case.input()).unwrap();
         let tolerance = if case.y.iter().all(|y| *y == case.y[0]) { 1e-2 } else { 1e-3 };
         assert_eq!(outputs.names.len(), case.expected.len());
@@ -168,17 +179,19 @@ proptest! {
     /// Scaling a history by one part in a million rounds every score differently. If rounding
     /// chose among tied lags, the forecast would jump.
     #[test]
-    fn thin_series_are_stable(
+    fn thin_series_are_stable_and_the_backends_agree(
         name in prop::sample::select(&["defaults_small", "odd_lengths", "long_horizon"][..]),
         history in prop::collection::vec(prop_oneof![14 => Just(0f32), 1 => Just(1f32)], 1..40),
     ) {
-        let model = Model::load(&convert(&format!("neuralforecast/{name}")).weights).unwrap();
-        let forecast = |factor: f32| {
-            let history = history.iter().map(|value| value * factor).collect();
-            model.predict(&Input { history, ..Input::default() }).unwrap().columns.concat()
+        let weights = convert(&format!("neuralforecast/{name}")).weights;
+        let forecast = |backend, factor: f32| {
+            let input = Input { history: history.iter().map(|value| value * factor).collect(), ..Input::default() };
+            Model::load(&weights, backend).unwrap().predict(&input).unwrap().columns.concat()
         };
-        for (plain, nudged) in forecast(1.0).into_iter().zip(forecast(1.000_001)) {
-            prop_assert!((plain - nudged).abs() < 1e-2, "{plain} became {nudged}");
+        for backend in backends() {
+            for (plain, nudged) in forecast(Backend::Native, 1.0).into_iter().zip(forecast(backend, 1.000_001)) {
+                prop_assert!((plain - nudged).abs() < 1e-2, "{plain} became {nudged} on {backend:?}");
+            }
         }
     }
 
@@ -195,7 +208,7 @@ proptest! {
             file.bytes[position % length] = byte;
         }
         if let Ok(converted) = folder.convert(Hints { library_version: Some("1.7.2"), series: Some("b") }) {
-            prop_assert!(Model::load(&converted.weights).is_ok());
+            prop_assert!(Model::load(&converted.weights, Backend::Native).is_ok());
         }
     }
 }

@@ -16,6 +16,13 @@ pub struct Caller {
     pub idempotency_key: Option<String>,
 }
 
+impl Caller {
+    /// The server acting by itself.
+    pub fn system(name: impl Into<String>) -> Self {
+        Self { owner: name.into(), role: Role::Publisher, idempotency_key: None }
+    }
+}
+
 /// What a log entry says.
 pub struct Event {
     pub kind: EventKind,

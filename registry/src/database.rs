@@ -5,7 +5,7 @@ use std::time::Duration;
 use paxcast_api::problem;
 use sqlx::migrate::MigrateError;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Row};
 
 use crate::Result;
 
@@ -33,5 +33,12 @@ pub async fn connect(options: PgConnectOptions) -> Result<PgPool> {
     })?;
     first.close().await?;
     let pool = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(10));
-    Ok(pool.connect_lazy_with(options))
+    Ok(pool.after_release(|db, _| Box::pin(is_clean(db))).connect_lazy_with(options))
+}
+
+/// Work that is dropped in the middle of a `BEGIN` or a `COPY` leaves its connection in a
+/// transaction or out of step with the server, and sqlx would lend it out again.
+async fn is_clean(db: &mut PgConnection) -> sqlx::Result<bool> {
+    let rows = sqlx::raw_sql("SELECT now() = statement_timestamp() AS clean").fetch_all(db).await?;
+    Ok(matches!(&rows[..], [row] if row.try_get("clean").is_ok_and(|clean| clean)))
 }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use paxcast_api::{Cabin, Date, DateRange, Key, Lookup, Problem, RouteChange, Scope, problem};
+use paxcast_api::{
+    Cabin, Date, DateRange, Flight, Key, Lookup, Problem, RouteChange, Scope, problem,
+};
 
 /// What each scope leads to for each range of departures.
 #[derive(Debug, Clone, PartialEq)]
@@ -62,9 +64,24 @@ impl<T> Routes<T> {
     }
 
     pub fn of_scope(&self, scope: Scope) -> impl Iterator<Item = Match<'_, T>> {
+        self.starting_at(scope).take_while(move |route| route.scope == scope)
+    }
+
+    /// The routes that can cover a key of one flight: its own, and those for every flight.
+    pub fn around(&self, flight: Flight) -> impl Iterator<Item = Match<'_, T>> {
+        [Scope::of_flight(flight), Scope::ALL].into_iter().flat_map(|widest| {
+            self.starting_at(widest)
+                .take_while(move |route| route.scope.flight() == widest.flight())
+        })
+    }
+
+    fn starting_at(&self, scope: Scope) -> impl Iterator<Item = Match<'_, T>> {
         let earliest = DateRange { first: Date::MIN, last: Date::MIN };
-        (self.entries.range((scope, earliest)..).take_while(move |((other, _), _)| *other == scope))
-            .map(|(&(scope, departures), target)| Match { scope, departures, target })
+        self.entries.range((scope, earliest)..).map(|(&(scope, departures), target)| Match {
+            scope,
+            departures,
+            target,
+        })
     }
 
     /// Within one scope, a route that is limited to the departure beats the unlimited one.

@@ -1,14 +1,15 @@
 //! Loaded models, within a budget of bytes.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use paxcast_api::{Digest, Problem, problem};
-use paxcast_models::Model;
+use paxcast_models::{Backend, Model};
 use paxcast_registry::{Blobs, Result};
 use quick_cache::sync::Cache;
 use quick_cache::{OptionsBuilder, Weighter};
 
+use crate::Options;
 use crate::workers::{Priority, Workers};
 
 #[derive(Clone)]
@@ -20,14 +21,32 @@ impl Weighter<Digest, Arc<Model>> for ByMemory {
     }
 }
 
+/// Why a model is wanted, which decides whether it is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Visit {
+    /// It counts as use, and may evict another.
+    Online,
+    /// One of many. It is kept only where there is room.
+    Batch,
+    /// One of a fleet. It is kept where there is room, and only on its second visit: fresh memory
+    /// costs as much as loading, and most sweeps come once.
+    Sweep,
+}
+
 pub struct ModelCache {
+    swept: Mutex<HashSet<Digest>>,
     loaded: Cache<Digest, Arc<Model>, ByMemory>,
     blobs: Blobs,
     workers: Workers,
+    backend: Backend,
 }
 
 impl ModelCache {
-    pub fn new(blobs: Blobs, workers: Workers, bytes: u64) -> Self {
+    pub fn new(
+        blobs: Blobs,
+        workers: Workers,
+        Options { cache_bytes: bytes, backend, .. }: Options,
+    ) -> Self {
         // One shard, so that the budget is one sum and any model below it fits.
         let options = OptionsBuilder::new()
             .shards(1)
@@ -37,22 +56,17 @@ impl ModelCache {
         let options = options.expect("both capacities are set");
         Self {
             loaded: Cache::with_options(options, ByMemory, Default::default(), Default::default()),
-            blobs,
-            workers,
-        }
+            swept: Mutex::default(), blobs, workers, backend }
     }
 
     /// Loads a digest once, however many wait for it.
-    ///
-    /// A sweep visits each model once, so it neither counts as use nor evicts anything: what it
-    /// loads is kept only where there is room.
     pub async fn get(
         &self,
         weights: Digest,
         priority: Priority,
-        sweep: bool,
+        visit: Visit,
     ) -> Result<Arc<Model>, Problem> {
-        if sweep && let Some(model) = self.loaded.peek(&weights) {
+        if visit != Visit::Online && let Some(model) = self.loaded.peek(&weights) {
             return Ok(model);
         }
         let slot = match self.loaded.get_value_or_guard_async(&weights).await {
@@ -61,8 +75,13 @@ impl ModelCache {
         };
         let model = Box::pin(self.load(weights, priority)).await?;
         // The cache starts evicting once its protected part, 97%, is full.
-        let room = self.loaded.capacity() / 100 * 95;
-        if !sweep || self.loaded.weight() + model.memory() as u64 <= room {
+        let has_room = self.loaded.weight() + model.memory() as u64 <= self.loaded.capacity() / 100 * 95;
+        let is_kept = match visit {
+            Visit::Online => true,
+            Visit::Batch => has_room,
+            Visit::Sweep => has_room && self.swept.lock().is_ok_and(|mut swept| !swept.insert(weights)),
+        };
+        if is_kept {
             let _ = slot.insert(model.clone());
         }
         Ok(model)
@@ -71,8 +90,9 @@ impl ModelCache {
     async fn load(&self, weights: Digest, priority: Priority) -> Result<Arc<Model>> {
         let unchecked = self.blobs.fetch(weights).await?;
         metrics::counter!("paxcast_model_loads_total").increment(1);
+        let backend = self.backend;
         let load = move || -> Result<_> {
-            let model = Model::load(&unchecked.check()?);
+            let model = Model::load(&unchecked.check()?, backend);
             Ok(Arc::new(
                 model.map_err(|error| problem!(Damaged, "cannot load {weights}: {error}"))?,
             ))
@@ -84,6 +104,7 @@ impl ModelCache {
         // Holding the retired models until after `retain` frees them outside the cache's lock.
         let _retired: Vec<_> =
             self.loaded.iter().filter(|(weights, _)| !wanted.contains(weights)).collect();
+        self.swept.lock().iter_mut().for_each(|swept| swept.retain(|weights| wanted.contains(weights)));
         self.loaded.retain(|weights, _| wanted.contains(weights));
     }
 

@@ -1,17 +1,29 @@
-//! The routing table, the model cache, inference, and their HTTP routes.
+//! The routing table, the model cache, inference, runs, and their HTTP routes.
 
+mod accuracy;
 mod admission;
 mod cache;
+pub mod db;
+mod forecast;
 pub mod http;
 mod predict;
 mod routing;
+pub mod runs;
+mod schedules;
 mod workers;
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::FromRef;
+use paxcast_api::Digest;
+use paxcast_bookings::Bookings;
+use paxcast_forecasting::Day;
+use paxcast_forecasting::features::Tallies;
+use paxcast_models::Backend;
 use paxcast_registry::{Registry, Result};
+use quick_cache::sync::Cache;
 
 use admission::Admission;
 use cache::ModelCache;
@@ -24,23 +36,29 @@ pub struct Options {
     pub cache_bytes: u64,
     /// Threads that load and run models.
     pub threads: NonZeroUsize,
+    pub backend: Backend,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Self { cache_bytes: 2 << 30, threads }
+        Self { cache_bytes: 2 << 30, threads, backend: Backend::Native }
     }
 }
 
 /// Clones share everything.
 #[derive(Clone)]
 pub struct Serving {
-    registry: Registry,
+    pub registry: Registry,
+    pub bookings: Bookings,
     routing: Arc<Routing>,
     models: Arc<ModelCache>,
     workers: Workers,
     admission: Admission,
+    /// By state of the bookings, day and weights.
+    fleet_features: Arc<Cache<(i64, Day, Digest), Arc<Tallies>>>,
+    /// The runs that this process is working on, or waiting for its turn at.
+    executing: Arc<Mutex<HashSet<i64>>>,
 }
 
 impl FromRef<Serving> for Registry {
@@ -50,15 +68,19 @@ impl FromRef<Serving> for Registry {
 }
 
 impl Serving {
-    pub fn new(registry: Registry, options: Options) -> Result<Self> {
+    pub fn new(registry: Registry, bookings: Bookings, options: Options) -> Result<Self> {
+        options.backend.ensure_available()?;
         let workers = Workers::start(options.threads)?;
-        let models = ModelCache::new(registry.blobs.clone(), workers.clone(), options.cache_bytes);
+        let models = ModelCache::new(registry.blobs.clone(), workers.clone(), options);
         Ok(Self {
             routing: Arc::new(Routing::new(registry.clone())),
             models: Arc::new(models),
             admission: Admission::default(),
             registry,
+            bookings,
             workers,
+            fleet_features: Arc::new(Cache::new(32)),
+            executing: Arc::default(),
         })
     }
 

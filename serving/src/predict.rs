@@ -10,13 +10,15 @@ use paxcast_registry::Error;
 use paxcast_registry::db::routes::Target;
 
 use crate::Serving;
+use crate::cache::Visit;
 use crate::routing::Table;
 use crate::workers::Priority;
 
 /// A batch with more items than this gives way to smaller ones.
 const ONLINE_ITEMS: usize = 32;
-/// A batch with more models than this is a sweep.
+/// A batch with more models than this evicts none, and one with more than that is a sweep.
 const ONLINE_MODELS: usize = 64;
+const BATCH_MODELS: usize = 512;
 /// Models on their way from the store at once.
 const FETCH_AHEAD: usize = 32;
 /// Items in one turn of a worker, which bounds how long an online request waits.
@@ -55,7 +57,7 @@ impl Serving {
             prediction.outputs = outputs.names.iter().cloned().zip(outputs.columns).collect();
             Ok(prediction)
         };
-        self.evaluate(items.into_iter().map(route).collect(), run).await
+        self.evaluate(items.into_iter().map(route).collect(), run, false).await
     }
 
     /// Applies `work` to each job with its model. Results keep the jobs' order and fail alone.
@@ -63,8 +65,13 @@ impl Serving {
         &self,
         jobs: Vec<Result<(Digest, J), Problem>>,
         work: fn(&Model, J) -> Result<R, Problem>,
+        part_of_sweep: bool,
     ) -> Vec<Result<R, Problem>> {
-        let priority = if jobs.len() <= ONLINE_ITEMS { Priority::Online } else { Priority::Bulk };
+        let priority = if jobs.len() <= ONLINE_ITEMS && !part_of_sweep {
+            Priority::Online
+        } else {
+            Priority::Bulk
+        };
         let mut results = Vec::with_capacity(jobs.len());
         let mut groups = HashMap::<Digest, Vec<(usize, J)>>::new();
         for (index, job) in jobs.into_iter().enumerate() {
@@ -76,9 +83,13 @@ impl Serving {
                 Err(problem) => results.push((index, Err(problem))),
             }
         }
-        let sweep = groups.len() > ONLINE_MODELS;
+        let visit = match groups.len() {
+            models if part_of_sweep || models > BATCH_MODELS => Visit::Sweep,
+            models if models > ONLINE_MODELS => Visit::Batch,
+            _ => Visit::Online,
+        };
         let group = |(weights, jobs): (Digest, Vec<(usize, J)>)| async move {
-            match self.models.get(weights, priority, sweep).await {
+            match self.models.get(weights, priority, visit).await {
                 Ok(model) => self.take_turns(model, jobs, work, priority).await,
                 Err(problem) => {
                     jobs.into_iter().map(|(index, _)| (index, Err(problem.clone()))).collect()

@@ -161,6 +161,22 @@ impl Serving {
         })
     }
 
+    /// Any release of a channel, whole.
+    pub(crate) async fn table_at(&self, channel: Channel, release: i32) -> Result<Arc<Table>> {
+        if let Some(table) =
+            self.routing.snapshot().tables.get(&channel).filter(|table| table.release == release)
+        {
+            return Ok(table.clone());
+        }
+        let mut tx = self.registry.begin_snapshot().await?;
+        let current = db::releases::current(&mut tx, channel)
+            .await?
+            .ok_or_else(|| unknown_channel(channel))?;
+        let mut routes = db::routes::current_targets(&mut tx, channel).await?;
+        db::routes::move_targets(&mut tx, &mut routes, channel, [current, release]).await?;
+        Ok(Arc::new(Table { channel, release, routes }))
+    }
+
     /// As much of the release in force at a moment as bears on one key.
     async fn past_table(
         &self,

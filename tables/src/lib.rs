@@ -1,12 +1,14 @@
-//! Reads tables as people save them: CSV, gzipped or not, and Parquet.
+//! Reads tables as people save them: CSV, gzipped or not, and Parquet. Writes both.
 
 mod cell;
 mod dates;
 mod numbers;
 mod read;
+mod write;
 
 pub use cell::{Cell, Conventions, Unreadable};
 pub use read::{Row, Table, normalise};
+pub use write::{Field, Format, Kind, Writer};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -9,12 +9,12 @@ fn allowed(method: &str, path: &str) -> &'static str {
     match (method, path.trim_start_matches("/v1/")) {
         (_, "/health/live" | "/health/ready") => "",
         ("GET", "log" | "tokens") | ("POST", "verify") => "approver auditor admin",
-        ("GET", "datasets/{digest}/content") => "publisher auditor admin",
-        ("GET", _) | ("POST", "predict") => EVERYONE,
+        ("GET", "datasets/{digest}/content" | "bookings/events/{flight}" | "bookings/imports/{import}/rejects") => "publisher auditor admin",
+        ("GET", _) | ("POST", "predict" | "forecast") => EVERYONE,
         ("POST", "channels/{channel}/releases" | "channels/{channel}/rollback") => {
             "publisher approver admin"
         }
-        (_, path) if path.starts_with("tokens") => "admin",
+        (_, path) if path.starts_with("tokens") || path.starts_with("settings") => "admin",
         _ => "publisher admin",
     }
 }

@@ -4,7 +4,10 @@
 mod harness;
 
 mod access;
+mod bookings;
 mod import;
+mod runs;
+mod training;
 mod predict;
 mod releases;
 mod server;

@@ -1,6 +1,8 @@
 //! The typed client: how it connects, retries and pages.
 
-mod calls;
+mod forecasts;
+mod registry;
+mod transfer;
 mod upload;
 
 use std::error::Error;
@@ -25,6 +27,8 @@ pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// Answers requests without a network, for a program that hosts the server itself.
 pub type InProcess =
     Arc<dyn Fn(http::Request<Body>) -> BoxFuture<'static, http::Response<Body>> + Send + Sync>;
+
+const NO_QUERY: &[(&str, &str); 0] = &[];
 
 /// Pauses before each new try of a request, in milliseconds.
 const PAUSES: [u64; 6] = [50, 100, 250, 500, 1000, 2000];
@@ -122,6 +126,14 @@ impl Client {
     async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
         let path = with_query(path, query)?;
         self.call(|| self.request(Method::GET, &path)).await
+    }
+
+    async fn bytes(&self, path: &str) -> Result<bytes::Bytes> {
+        self.send(|| self.request(Method::GET, path))
+            .await?
+            .bytes()
+            .await
+            .map_err(|error| unreachable(&error))
     }
 
     async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {

@@ -9,10 +9,16 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::audit::describe_verification;
+use super::bookings::{AsOf, ImportFiles};
+use super::forecasts::{describe_accuracy, describe_stored};
+use super::generate::Generate;
 use super::import::Import;
 use super::predict::describe_resolution;
 use super::publish::ThenPromote;
+use super::recipe::What;
 use super::releases::describe_release;
+use super::runs::Start;
+use super::train::{Train, describe_training};
 use crate::output::{Output, joined, note};
 use crate::server::Server;
 use crate::session::{Session, Storage};
@@ -72,7 +78,7 @@ impl Demo {
         let mut tour = Tour { client, out, steps: Vec::new() };
         let guide = async {
             let _stop_afterwards = stop.clone().drop_guard();
-            stop.run_until_cancelled(tour.models(home.path())).await.context("interrupted")?
+            stop.run_until_cancelled(tour.all(home.path())).await.context("interrupted")?
         };
         let (served, toured) = tokio::join!(server.run(listener, stop.clone()), guide);
         storage.close().await;
@@ -102,6 +108,76 @@ impl Tour<'_> {
         self.out.narrate(&format!("$ paxcast {command}\n{}\n", describe(result)));
     }
 
+    async fn all(&mut self, home: &Path) -> Result<()> {
+        self.forecasts(home).await?;
+        self.models(home).await?;
+        let verification = self.client.verify().await?;
+        self.step("verify", &verification, describe_verification);
+        ensure!(verification.ok, "verification failed");
+        Ok(())
+    }
+
+    /// The weekly job: bookings in, models fitted, forecasts stored, and later scored.
+    async fn forecasts(&mut self, home: &Path) -> Result<()> {
+        let (file, as_of) = (home.join("bookings.csv"), parse_date("2026-12-31")?);
+        let airline = Generate {
+            out: file.clone(),
+            flights: 6,
+            classes: 6,
+            days: 420,
+            seats: 150,
+            as_of,
+            seed: 1,
+        };
+        self.step(
+            "generate --flights 6 --classes 6 --days 420 --out bookings.csv",
+            &airline.write().await?,
+            |rows| airline.describe(*rows),
+        );
+        let importer = ImportFiles::default();
+        self.step(
+            "bookings import bookings.csv",
+            &importer.import(&self.client, &file).await?,
+            |reply| importer.describe(reply),
+        );
+
+        // Four weeks back, so that some of the departures have flown since.
+        let then = AsOf { as_of: Some(parse_date("2026-12-03")?) };
+        for (family, channel) in [("pickup", "classic"), ("auto", "production")] {
+            let (channel, what) =
+                (channel.parse()?, What { family: Some(family.into()), ..Default::default() });
+            let train = Train {
+                as_of: then,
+                then: ThenPromote { promote: Some(channel), reason: None },
+                what,
+                ..Default::default()
+            };
+            let command = format!("train --family {family} --as-of 2026-12-03 --promote {channel}");
+            self.step(&command, &train.execute(&self.client).await?, describe_training);
+            let report = Start { as_of: then, channel: Some(channel), ..Default::default() }
+                .execute(&self.client)
+                .await?;
+            self.step(&format!("run --as-of 2026-12-03 --channel {channel}"), &report, |report| {
+                report.describe()
+            });
+            ensure!(
+                report.run.status == RunStatus::Complete && report.failures.is_empty(),
+                "the run failed"
+            );
+        }
+        let stored = self
+            .client
+            .stored_forecasts("PX100".parse()?, parse_date("2026-12-18")?, &Default::default())
+            .await?;
+        self.step("forecasts PX100 2026-12-18", &stored, describe_stored);
+        let accuracy = self.client.accuracy(&Default::default()).await?;
+        self.step("accuracy", &accuracy, |accuracy| {
+            describe_accuracy(accuracy, &[Breakdown::Horizon])
+        });
+        Ok(())
+    }
+
+    /// Models that were trained elsewhere: imported, served, replaced and rolled back.
     async fn models(&mut self, home: &Path) -> Result<()> {
         let (channel, key) = (Channel::default(), "PX100/Y/M".parse()?);
         self.import(home, "fleet", FLEET).await?;
@@ -116,9 +192,6 @@ impl Tour<'_> {
             self.predict(key).await? == first,
             "the rollback did not bring the first forecast back"
         );
-        let verification = self.client.verify().await?;
-        self.step("verify", &verification, describe_verification);
-        ensure!(verification.ok, "verification failed");
         Ok(())
     }
 

@@ -1,13 +1,20 @@
 //! The commands. Each parses its arguments, calls the client and prints the reply.
 
 mod audit;
+mod bookings;
 mod demo;
+mod forecasts;
+mod generate;
 mod import;
 mod predict;
 mod publish;
+mod recipe;
 mod releases;
+mod runs;
+mod schedules;
 mod serve;
 mod tokens;
+mod train;
 mod versions;
 
 use std::path::PathBuf;
@@ -29,6 +36,8 @@ pub enum Command {
     Serve(serve::Serve),
     #[command(flatten)]
     Call(Box<Call>),
+    /// Write the bookings of a made-up airline of any size
+    Generate(generate::Generate),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -72,6 +81,34 @@ pub enum Call {
     Resolve(predict::Resolve),
     /// Run a key's model on a series from a file
     Predict(predict::Predict),
+    /// Write a version as a folder that neuralforecast loads
+    Export(versions::Export),
+    /// Import, list and withdraw booking records
+    #[command(subcommand)]
+    Bookings(bookings::Bookings),
+    /// Show one departure's bookings on each day before it
+    Curve(bookings::Curve),
+    /// Show a key's mean curve over the past year
+    Profile(bookings::Profile),
+    /// Fit models to the stored bookings and publish them
+    Train(train::Train),
+    /// Measure a family on past departures
+    Backtest(train::Backtest),
+    /// Write point-in-time features to a file
+    Features(train::Features),
+    /// Forecast every open departure and store the result
+    Run(runs::Start),
+    /// List, show, cancel, resume and export runs
+    Runs(runs::Runs),
+    /// Forecast one departure from the stored bookings, now
+    Forecast(forecasts::Forecast),
+    /// Show a run's stored forecasts for one departure
+    Forecasts(forecasts::Stored),
+    /// Score stored forecasts against the departures that have flown
+    Accuracy(forecasts::Accuracy),
+    /// Have the server start runs by itself
+    #[command(subcommand)]
+    Schedule(schedules::Schedule),
     /// Read the log, newest first
     Log(audit::Log),
     /// Check that nothing was altered
@@ -98,6 +135,7 @@ impl Command {
                 Ok(())
             }
             Self::WatchPostgres { folder } => crate::postgres::watch(&folder),
+            Self::Generate(generate) => block_on("error", generate.run(out)),
             Self::Serve(serve) => block_on("info", serve.run(settings, out)),
             Self::Demo(demo) => block_on("error", demo.run(out)),
             Self::Call(call) => block_on("error", async {
@@ -129,6 +167,19 @@ impl Call {
             Self::Diff(command) => command.run(client, out).await,
             Self::Resolve(command) => command.run(client, out).await,
             Self::Predict(command) => command.run(client, out).await,
+            Self::Export(command) => command.run(client, out).await,
+            Self::Bookings(command) => command.run(client, out).await,
+            Self::Curve(command) => command.run(client, out).await,
+            Self::Profile(command) => command.run(client, out).await,
+            Self::Train(command) => command.run(client, out).await,
+            Self::Backtest(command) => command.run(client, out).await,
+            Self::Features(command) => command.run(client, out).await,
+            Self::Run(command) => command.run(client, out).await,
+            Self::Runs(command) => command.run(client, out).await,
+            Self::Forecast(command) => command.run(client, out).await,
+            Self::Forecasts(command) => command.run(client, out).await,
+            Self::Accuracy(command) => command.run(client, out).await,
+            Self::Schedule(command) => command.run(client, out).await,
             Self::Log(command) => command.run(client, out).await,
             Self::Verify => audit::verify(client, out).await,
             Self::Token(command) => command.run(client, out).await,

@@ -2,6 +2,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
+use paxcast_models::{Backend, Device};
 use paxcast_serving::Options;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -24,15 +25,28 @@ pub struct Serve {
     /// Threads that run models [default: one for each core]
     #[arg(long, env = "PAXCAST_THREADS", value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// What runs the networks; `native` is the faster on a CPU
+    #[arg(long, env = "PAXCAST_BACKEND", default_value = "native", value_parser = ["native", "torch"])]
+    backend: String,
+    /// Where the torch backend runs them: cpu or cuda
+    #[arg(long, env = "PAXCAST_DEVICE", default_value = "cpu", value_parser = super::recipe::device)]
+    device: Device,
 }
 
 impl Serve {
     pub async fn run(self, settings: &Settings, out: &Output) -> Result<()> {
+        let backend =
+            if self.backend == "torch" { Backend::Torch(self.device) } else { Backend::Native };
+        anyhow::ensure!(
+            backend != Backend::Native || self.device == Device::Cpu,
+            "--device cuda needs --backend torch"
+        );
         let stop = on_signal()?;
         let storage = Storage::open(settings).await?;
         let threads = self.threads.unwrap_or(Options::default().threads);
         let server =
-            Server::prepare(&storage, Options { cache_bytes: self.cache_size.0, threads }).await?;
+            Server::prepare(&storage, Options { cache_bytes: self.cache_size.0, threads, backend })
+                .await?;
         let listener = TcpListener::bind(&self.listen).await;
         let listener = listener.with_context(|| {
             format!("cannot listen on {}; choose another address with --listen", self.listen)

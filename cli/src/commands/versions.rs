@@ -198,9 +198,7 @@ pub struct Download {
 
 impl Download {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        let is_free = !self.out.exists()
-            || self.out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        ensure!(is_free, "{} exists already; choose another --out", self.out.display());
+        ensure_free(&self.out)?;
         let files = match self.what.contains('/') {
             true => download_version(client, self.what.parse()?, &self.out).await?,
             false => {
@@ -214,6 +212,43 @@ impl Download {
             self.out.display()
         );
         out.show(&json!({ "files": files.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>() }), |_| text);
+        Ok(())
+    }
+}
+
+fn ensure_free(path: &Path) -> Result<()> {
+    let is_free =
+        !path.exists() || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(is_free, "{} exists already; choose another --out", path.display());
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// An Autoformer, such as SU100/Y/M@3
+    version: VersionId,
+    /// A new folder
+    #[arg(long, short, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Export {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
+        ensure_free(&self.out)?;
+        let manifest = client.version(self.version).await?.manifest;
+        let weights = manifest.weights.context(
+            "an external version is not converted; `paxcast download` fetches its files",
+        )?;
+        let files = paxcast_models::neuralforecast::export(
+            &client.file(self.version, weights).await?,
+            &manifest.hyperparameters,
+        )?;
+        std::fs::create_dir_all(&self.out)?;
+        files.iter().try_for_each(|file| std::fs::write(self.out.join(&file.name), &file.bytes))?;
+        let folder = self.out.to_string_lossy();
+        out.show(&json!({ "folder": folder }), |_| {
+            format!("Wrote {}; read it with NeuralForecast.load({folder:?}).", self.version)
+        });
         Ok(())
     }
 }

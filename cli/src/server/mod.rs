@@ -11,7 +11,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::serve::ListenerExt;
 use paxcast_api::problem;
-use paxcast_registry::{Error, Registry};
+use paxcast_registry::Error;
 use paxcast_serving::Serving;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -24,8 +24,10 @@ use crate::session::Storage;
 const GRACE: Duration = Duration::from_secs(25);
 
 /// The routes under `/v1`.
-pub fn api(registry: &Registry, serving: &Serving) -> OpenApiRouter {
+pub fn api(serving: &Serving) -> OpenApiRouter {
+    let registry = &serving.registry;
     paxcast_registry::http::router(registry.clone())
+        .merge(paxcast_bookings::http::router(serving.bookings.clone()))
         .merge(paxcast_serving::http::router(serving.clone()))
         .merge(paxcast_audit::http::router(registry.clone()))
 }
@@ -40,12 +42,12 @@ impl Server {
     /// Reads the routes, so that the first request is answered at full speed.
     pub async fn prepare(storage: &Storage, options: paxcast_serving::Options) -> Result<Self> {
         let registry = storage.registry.clone();
-        let serving = Serving::new(registry.clone(), options)?;
+        let serving = storage.serving(options)?;
         let metrics = observe::install_metrics()?;
         serving.warm_up().await?;
 
         let operations = operations::router(serving.clone(), metrics.clone());
-        let (router, description) = api(&registry, &serving).merge(operations).split_for_parts();
+        let (router, description) = api(&serving).merge(operations).split_for_parts();
         let router = router
             .merge(description::router(description))
             .fallback(async |request: Request| {
@@ -66,7 +68,8 @@ impl Server {
 
         let mut background = JoinSet::new();
         background.spawn(async move { registry.follow().await });
-        background.spawn(async move { serving.follow().await });
+        background
+            .spawn(async move { _ = tokio::join!(serving.follow(), serving.keep_schedules()) });
         background.spawn(every_second(move || metrics.run_upkeep()));
         if let Some(postgres) = storage.postgres.clone() {
             background.spawn(every_second(move || {

@@ -217,7 +217,10 @@ impl Preparer {
 fn dataset(role: DatasetRole, path: &Path) -> Result<(DatasetUse, Content)> {
     let (digest, size) = hash(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Ok((DatasetUse { role, name, digest, size, content: None }, Content::File(path.into(), size)))
+    Ok((
+        DatasetUse { role, name, digest, size, content: None, imports: Vec::new() },
+        Content::File(path.into(), size),
+    ))
 }
 
 /// The digest and size of a file that can be read again.

@@ -36,6 +36,11 @@ pub struct Config {
     /// Shift and scale of the target and then of each exogenous column, as saved in training.
     /// Without them, each request's history gives its own.
     pub local_scaler_stats: Option<Vec<[f64; 2]>>,
+    /// The 10% and 90% quantiles of the errors of final bookings, in units of the square
+    /// root of the movement that was forecast.
+    /// paxcast's trainer measures them on its validation period.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub final_errors: Option<[f64; 2]>,
 }
 
 /// What the network's outputs mean.
@@ -179,7 +184,7 @@ impl Config {
     }
 
     /// Checks the limits and lists the model's tensors.
-    pub fn shapes(&self) -> Result<Shapes> {
+    pub(super) fn tensor_shapes(&self) -> Result<Shapes> {
         self.validate()?;
         let (d, e, f) = (self.hidden_size, self.attention_width(), self.conv_hidden_size);
         let (outputs, exogenous) = (self.loss.width(), self.exogenous().len());

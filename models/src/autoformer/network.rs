@@ -1,40 +1,19 @@
 //! The network, written once for every backend.
 
 use super::config::{Config, decoder_layer, encoder_layer};
-use crate::ops::Ops;
+use crate::ops::{Linear, Ops};
+use crate::weights::Shapes;
+use crate::{Blueprint, Result};
 
 pub struct Network<B: Ops> {
-    config: Config,
-    encoder_embedding: Embedding<B>,
+    /// [3 + exogenous columns, hidden_size]
+    encoder_embedding: B::Tensor,
     encoder: Vec<EncoderLayer<B>>,
     encoder_gain: B::Tensor,
-    decoder_embedding: Embedding<B>,
+    decoder_embedding: B::Tensor,
     decoder: Vec<DecoderLayer<B>>,
     decoder_gain: B::Tensor,
     projection: Linear<B>,
-}
-
-/// The network's scaled input.
-pub struct Window<T> {
-    /// [input_size, 1]
-    pub target: T,
-    /// [overlap + h, 1], from [`decoder_start`]
-    pub decoder_start: T,
-    /// [input_size + h, columns]
-    pub exogenous: Option<T>,
-}
-
-/// The seasonal part of the target's last rows, and then zeros for the horizon.
-///
-/// It sums differences from each row itself, so that it is exactly zero wherever the target is
-/// flat. A thin series often has nothing else here, and rounding residue would choose the lags.
-pub fn decoder_start(config: &Config, target: &[f32]) -> Vec<f32> {
-    let (window, last) = (config.moving_average_window, target.len() - 1);
-    let seasonal = (target.len() - config.overlap()..=last).map(|t| {
-        let around = (t..t + window).map(|u| target[u.saturating_sub(window / 2).min(last)]);
-        around.map(|value| target[t] - value).sum::<f32>() / window as f32
-    });
-    seasonal.chain(std::iter::repeat_n(0.0, config.h)).collect()
 }
 
 struct EncoderLayer<B: Ops> {
@@ -49,123 +28,77 @@ struct DecoderLayer<B: Ops> {
     trend_kernel: B::Tensor,
 }
 
-impl<B: Ops> Network<B> {
-    /// `parameter` gives a stored tensor as a matrix of its first dimension by all the others;
-    /// a vector is one row. The layer norms' biases are not read, because `norm` cancels them.
-    pub fn new(ops: &B, config: &Config, parameter: impl Fn(&str) -> B::Tensor) -> Self {
-        let embedding = |side: &str| Embedding {
-            kernel: ops
-                .ring_kernel(&parameter(&format!("{side}.value_embedding.tokenConv.weight"))),
-            exogenous: (!config.exogenous().is_empty()).then(|| {
-                ops.transpose(&parameter(&format!("{side}.temporal_embedding.embed.weight")))
-            }),
+impl Blueprint for Config {
+    type On<B: Ops> = Network<B>;
+
+    fn shapes(&self) -> Result<Shapes> {
+        self.tensor_shapes()
+    }
+
+    /// The layer norms' biases are not read, because `norm` cancels them.
+    fn build<B: Ops>(&self, ops: &B, parameter: impl Fn(&str) -> B::Tensor) -> Network<B> {
+        let config = self;
+        let embedding = |side: &str| {
+            let taps = ops.ring_kernel(&parameter(&format!("{side}.value_embedding.tokenConv.weight")));
+            let exogenous = || ops.transpose(&parameter(&format!("{side}.temporal_embedding.embed.weight")));
+            if config.exogenous().is_empty() { taps } else { ops.stack(&taps, &exogenous()) }
         };
-        let attention = |layer: &str, name: &str| {
-            AutoCorrelation::fold(ops, |part| parameter(&format!("{layer}.{name}.{part}")))
+        let (encoder_embedding, decoder_embedding) = (embedding("enc_embedding"), embedding("dec_embedding"));
+        let attention = |layer: &str, name: &str, embedding: Option<&B::Tensor>| {
+            AutoCorrelation::fold(ops, embedding, |part| parameter(&format!("{layer}.{name}.{part}")))
         };
         let feed_forward = |layer: &str| FeedForward {
             inner: ops.transpose(&parameter(&format!("{layer}.conv1.weight"))),
             outer: ops.transpose(&parameter(&format!("{layer}.conv2.weight"))),
         };
-        let encoder = (0..config.encoder_layers).map(encoder_layer).map(|layer| EncoderLayer {
-            attention: attention(&layer, "attention"),
+        let encoder = (0..config.encoder_layers).map(encoder_layer).enumerate().map(|(index, layer)| EncoderLayer {
+            attention: attention(&layer, "attention", (index == 0).then_some(&encoder_embedding)),
             feed_forward: feed_forward(&layer),
         });
-        let decoder = (0..config.decoder_layers).map(decoder_layer).map(|layer| DecoderLayer {
-            self_attention: attention(&layer, "self_attention"),
-            cross_attention: attention(&layer, "cross_attention"),
+        let decoder = (0..config.decoder_layers).map(decoder_layer).enumerate().map(|(index, layer)| DecoderLayer {
+            self_attention: attention(&layer, "self_attention", (index == 0).then_some(&decoder_embedding)),
+            cross_attention: attention(&layer, "cross_attention", None),
             feed_forward: feed_forward(&layer),
             trend_kernel: ops.ring_kernel(&parameter(&format!("{layer}.projection.weight"))),
         });
-        Self {
-            config: config.clone(),
-            encoder_embedding: embedding("enc_embedding"),
+        Network {
             encoder: encoder.collect(),
             encoder_gain: parameter("encoder.norm.layernorm.weight"),
-            decoder_embedding: embedding("dec_embedding"),
             decoder: decoder.collect(),
             decoder_gain: parameter("decoder.norm.layernorm.weight"),
-            projection: Linear {
-                weight: ops.transpose(&parameter("decoder.projection.weight")),
-                bias: parameter("decoder.projection.bias"),
-            },
+            projection: Linear::named(ops, "decoder.projection", &parameter),
+            encoder_embedding,
+            decoder_embedding,
         }
     }
 
-    /// Returns [h, outputs].
-    pub fn forward(&self, ops: &B, window: &Window<B::Tensor>) -> B::Tensor {
-        let (config, target, exogenous) = (&self.config, &window.target, window.exogenous.as_ref());
-        let (history, overlap) = (config.input_size, config.overlap());
-        let length = overlap + config.h;
-        let split = |x: B::Tensor| ops.split(&x, config.moving_average_window);
+    /// The inputs of a [`super::Window`] -> [h, outputs]
+    fn forward<B: Ops>(&self, ops: &B, network: &Network<B>, inputs: &[B::Tensor]) -> B::Tensor {
+        let (past, ahead, level) = (&inputs[0], &inputs[1], &inputs[2]);
+        let (history, overlap, window) = (self.input_size, self.overlap(), self.moving_average_window);
+        let length = overlap + self.h;
 
-        let known = exogenous.map(|columns| ops.rows(columns, 0..history));
-        let mut encoded = self.encoder_embedding.forward(ops, target, known);
-        for layer in &self.encoder {
-            let attended = layer.attention.forward(ops, config, &encoded, &encoded, history);
-            (encoded, _) = split(ops.add(attended, &encoded));
-            (encoded, _) =
-                split(ops.add(layer.feed_forward.forward(ops, config, &encoded), &encoded));
+        let mut x = ops.dropout(ops.matmul(past, &network.encoder_embedding));
+        for (index, layer) in network.encoder.iter().enumerate() {
+            let source = if index == 0 { past } else { &x };
+            x = ops.seasonal(&ops.add(layer.attention.forward(ops, self, source, source, history), &x), window);
+            x = ops.seasonal(&ops.add(layer.feed_forward.forward(ops, self, &x), &x), window);
         }
-        let encoded = ops.norm(encoded, &self.encoder_gain);
+        let encoded = ops.norm(x, &network.encoder_gain);
 
-        let ahead =
-            exogenous.map(|columns| ops.rows(columns, history - overlap..history + config.h));
-        let mut x = self.decoder_embedding.forward(ops, &window.decoder_start, ahead);
+        let mut x = ops.dropout(ops.matmul(ahead, &network.decoder_embedding));
         let mut trends = Vec::new();
-        for layer in &self.decoder {
-            let (first, second, third);
-            (x, first) =
-                split(ops.add(layer.self_attention.forward(ops, config, &x, &x, length), &x));
-            let attended = layer.cross_attention.forward(ops, config, &x, &encoded, length);
-            (x, second) = split(ops.add(attended, &x));
-            (x, third) = split(ops.add(layer.feed_forward.forward(ops, config, &x), &x));
+        for (index, layer) in network.decoder.iter().enumerate() {
+            let (source, first, second, third);
+            source = if index == 0 { ahead } else { &x };
+            (x, first) = ops.split(&ops.add(layer.self_attention.forward(ops, self, source, source, length), &x), window);
+            (x, second) = ops.split(&ops.add(layer.cross_attention.forward(ops, self, &x, &encoded, length), &x), window);
+            (x, third) = ops.split(&ops.add(layer.feed_forward.forward(ops, self, &x), &x), window);
             trends.push(ops.ring(&ops.add(ops.add(first, &second), &third), &layer.trend_kernel));
         }
-        let seasonal = self.projection.forward(ops, &ops.norm(x, &self.decoder_gain));
+        let seasonal = network.projection.forward(ops, &ops.norm(x, &network.decoder_gain));
         let total = trends.iter().fold(seasonal, |sum, trend| ops.add(sum, trend));
-        ops.add(ops.rows(&total, overlap..length), &ops.mean(target))
-    }
-
-    /// The matrices that hold nearly all of the network's memory.
-    pub fn parameters(&self) -> impl Iterator<Item = &B::Tensor> {
-        let attentions = (self.encoder.iter().map(|layer| &layer.attention))
-            .chain(self.decoder.iter().flat_map(|l| [&l.self_attention, &l.cross_attention]));
-        let feed_forwards = (self.encoder.iter().map(|layer| &layer.feed_forward))
-            .chain(self.decoder.iter().map(|layer| &layer.feed_forward));
-        let embeddings = [&self.encoder_embedding, &self.decoder_embedding];
-        (attentions.flat_map(|a| [&a.key, &a.value]).chain([&self.projection]))
-            .flat_map(|linear| [&linear.weight, &linear.bias])
-            .chain(feed_forwards.flat_map(|f| [&f.inner, &f.outer]))
-            .chain(embeddings.into_iter().flat_map(|e| e.exogenous.iter().chain([&e.kernel])))
-            .chain(self.decoder.iter().map(|layer| &layer.trend_kernel))
-    }
-}
-
-struct Linear<B: Ops> {
-    /// [in, out]
-    weight: B::Tensor,
-    bias: B::Tensor,
-}
-
-impl<B: Ops> Linear<B> {
-    fn forward(&self, ops: &B, x: &B::Tensor) -> B::Tensor {
-        ops.add(ops.matmul(x, &self.weight), &self.bias)
-    }
-}
-
-struct Embedding<B: Ops> {
-    kernel: B::Tensor,
-    exogenous: Option<B::Tensor>,
-}
-
-impl<B: Ops> Embedding<B> {
-    fn forward(&self, ops: &B, target: &B::Tensor, exogenous: Option<B::Tensor>) -> B::Tensor {
-        let embedded = ops.ring(target, &self.kernel);
-        match exogenous.zip(self.exogenous.as_ref()) {
-            Some((columns, weight)) => ops.add(embedded, &ops.matmul(&columns, weight)),
-            None => embedded,
-        }
+        ops.add(ops.rows(&total, overlap..length), level)
     }
 }
 
@@ -176,7 +109,8 @@ struct FeedForward<B: Ops> {
 
 impl<B: Ops> FeedForward<B> {
     fn forward(&self, ops: &B, config: &Config, x: &B::Tensor) -> B::Tensor {
-        ops.matmul(&ops.activate(ops.matmul(x, &self.inner), config.activation), &self.outer)
+        let hidden = ops.dropout(ops.activate(ops.matmul(x, &self.inner), config.activation));
+        ops.dropout(ops.matmul(&hidden, &self.outer))
     }
 }
 
@@ -190,13 +124,21 @@ struct AutoCorrelation<B: Ops> {
 impl<B: Ops> AutoCorrelation<B> {
     /// Query folds into key, and output into value. The query's bias adds the same amount to
     /// every lag's score, so it drops out.
-    fn fold(ops: &B, parameter: impl Fn(&str) -> B::Tensor) -> Self {
+    ///
+    /// A first layer's input is an `embedding` of only a few columns. With that folded in too, it
+    /// attends among those columns, at a fraction of the cost.
+    fn fold(ops: &B, embedding: Option<&B::Tensor>, parameter: impl Fn(&str) -> B::Tensor) -> Self {
+        let embedding = embedding.map(|embedding| ops.transpose(embedding));
+        let weight = |role: &str| {
+            let weight = parameter(&format!("{role}_projection.weight"));
+            embedding.as_ref().map(|embedding| ops.matmul(&weight, embedding)).unwrap_or(weight)
+        };
         let followed_by = |role: &str, next: B::Tensor| Linear {
-            weight: ops.transposed_matmul(&parameter(&format!("{role}_projection.weight")), &next),
+            weight: ops.transposed_matmul(&weight(role), &next),
             bias: ops.matmul(&parameter(&format!("{role}_projection.bias")), &next),
         };
         Self {
-            key: followed_by("key", parameter("query_projection.weight")),
+            key: followed_by("key", weight("query")),
             value: followed_by("value", ops.transpose(&parameter("out_projection.weight"))),
             output_bias: parameter("out_projection.bias"),
         }
@@ -213,8 +155,11 @@ impl<B: Ops> AutoCorrelation<B> {
     ) -> B::Tensor {
         // Resized after the projections: appended rows carry no bias.
         let keys = ops.resize(self.key.forward(ops, memory), length);
-        let scores = ops.lag_scores(x, &keys, 1.0 / config.attention_width() as f32);
         let values = ops.resize(self.value.forward(ops, memory), length);
-        ops.add(ops.mix_lags(&values, &scores, config.lag_count(length)), &self.output_bias)
+        let scale = 1.0 / config.attention_width() as f32;
+        ops.dropout(ops.add(
+            ops.correlate([x, &keys, &values], scale, config.lag_count(length)),
+            &self.output_bias,
+        ))
     }
 }

@@ -52,12 +52,18 @@ fn sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
             lanes[lane] += term(chunk[lane]);
         }
     }
-    lanes.iter().sum::<f32>() + rest.iter().map(|&value| term(value)).sum::<f32>()
+    // Halving keeps the last additions from waiting for each other.
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] += lanes[lane + half];
+        }
+    }
+    lanes[0] + rest.iter().map(|&value| term(value)).sum::<f32>()
 }
 
 /// Averages differences from the first row, so that a flat column's mean is exact.
 #[inline(always)]
-pub fn column_means(x: &Matrix) -> Vec<f32> {
+fn column_means(x: &Matrix) -> Vec<f32> {
     let (first, rows) = (x.row(0), x.rows());
     let mut means = vec![0.0; x.cols()];
     for t in 1..rows {
@@ -93,29 +99,49 @@ pub fn norm(x: &mut Matrix, gain: &[f32]) {
 }
 
 #[inline(always)]
-pub fn split(x: &Matrix, window: usize) -> (Matrix, Matrix) {
-    let (rows, cols, half) = (x.rows(), x.cols(), window / 2);
-    let (first, share) = (x.row(0), 1.0 / window as f32);
+pub fn split(x: &Matrix, window: usize, seasonal: &mut Matrix, mut trend: Option<&mut Matrix>) {
+    const WIDE: usize = 2 * LANES;
+    let whole = x.cols() / WIDE * WIDE;
+    for start in (0..whole).step_by(WIDE) {
+        split_columns::<WIDE>(x, start, window, seasonal, trend.as_deref_mut());
+    }
+    for start in whole..x.cols() {
+        split_columns::<1>(x, start, window, seasonal, trend.as_deref_mut());
+    }
+}
+
+/// `N` columns from `start`, whose running sums stay in registers.
+#[inline(always)]
+fn split_columns<const N: usize>(x: &Matrix, start: usize, window: usize, seasonal: &mut Matrix, mut trend: Option<&mut Matrix>) {
+    let (last, half, share) = (x.rows() - 1, window / 2, 1.0 / window as f32);
+    let first = columns::<N>(x, 0, start);
     // The window's sum of differences from the first row, which is zero while x is flat.
-    let mut sums = vec![0.0; cols];
+    let mut sums = [0.0; N];
     for t in 1..=half {
-        for ((sum, value), first) in sums.iter_mut().zip(x.row(t.min(rows - 1))).zip(first) {
-            *sum += value - first;
+        let row = columns::<N>(x, t.min(last), start);
+        for col in 0..N {
+            sums[col] += row[col] - first[col];
         }
     }
-    let (mut seasonal, mut trend) = (Matrix::zeros(rows, cols), Matrix::zeros(rows, cols));
-    for t in 0..rows {
-        let entering = x.row((t + half + 1).min(rows - 1));
-        let leaving = x.row(t.saturating_sub(half));
-        let (row, seasonal, trend) = (x.row(t), seasonal.row_mut(t), trend.row_mut(t));
-        for col in 0..cols {
+    for t in 0..=last {
+        let (entering, leaving) = (columns::<N>(x, (t + half + 1).min(last), start), columns::<N>(x, t.saturating_sub(half), start));
+        let (mut row, mut means) = (columns::<N>(x, t, start), [0.0; N]);
+        for col in 0..N {
             let mean = sums[col] * share;
-            seasonal[col] = (row[col] - first[col]) - mean;
-            trend[col] = mean + first[col];
+            row[col] = (row[col] - first[col]) - mean;
+            means[col] = mean + first[col];
             sums[col] += entering[col] - leaving[col];
         }
+        seasonal.row_mut(t)[start..][..N].copy_from_slice(&row);
+        if let Some(trend) = &mut trend {
+            trend.row_mut(t)[start..][..N].copy_from_slice(&means);
+        }
     }
-    (seasonal, trend)
+}
+
+#[inline(always)]
+fn columns<const N: usize>(x: &Matrix, row: usize, start: usize) -> [f32; N] {
+    *x.row(row)[start..].first_chunk().expect("columns within the matrix")
 }
 
 /// Element `lag` of the result is `scale` · Σₜ square[t, (t + lag) mod T].
@@ -180,7 +206,7 @@ mod tests {
     fn a_flat_sequence_has_exactly_no_seasonal_part() {
         let flat = Matrix::new(1, vec![0.1; 30]);
         for window in [1, 5, 25, 101] {
-            assert_eq!(split(&flat, window), (Matrix::zeros(30, 1), flat.clone()));
+            assert_eq!(crate::ops::Ops::split(&super::super::Cpu, &flat, window), (Matrix::zeros(30, 1), flat.clone()));
         }
     }
 }

@@ -11,32 +11,33 @@ use super::Matrix;
 /// Scores closer than this share of the largest magnitude count as equal.
 const TIE: f32 = 1e-5;
 
-/// The `count` best lags with the softmax of their scores.
+/// The `count` best lags.
 ///
 /// Most lags of a thin series tie. Taking the lowest of them, instead of those that rounding
 /// favours, keeps the forecast the same on every machine.
-pub fn weighted(scores: &[f32], count: usize) -> Vec<(usize, f32)> {
-    if count == 0 {
-        return Vec::new();
-    }
-    if !scores.iter().all(|score| score.is_finite()) {
-        return vec![(0, f32::NAN)];
+pub fn choose(scores: &[f32], count: usize) -> Vec<usize> {
+    if count == 0 || !scores.iter().all(|score| score.is_finite()) {
+        return (0..count).collect();
     }
     let cut = *scores.to_vec().select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a)).1;
     let tolerance = TIE * scores.iter().fold(0.0, |most, score| score.abs().max(most));
-    let all = || scores.iter().copied().enumerate();
-    let above = all().filter(|(_, score)| score - cut > tolerance);
-    let tied = all().filter(|(_, score)| (score - cut).abs() <= tolerance);
-    let mut lags: Vec<_> = above.chain(tied).take(count).collect();
+    let above = (0..scores.len()).filter(|&lag| scores[lag] - cut > tolerance);
+    let tied = (0..scores.len()).filter(|&lag| (scores[lag] - cut).abs() <= tolerance);
+    above.chain(tied).take(count).collect()
+}
 
-    let best = lags.iter().fold(f32::MIN, |best, (_, score)| score.max(best));
-    for (_, score) in &mut lags {
-        // Weights that cannot matter would be subnormal, which is slow to multiply by.
-        *score = if *score - best < -40.0 { 0.0 } else { (*score - best).exp() };
+/// The `count` best lags with the softmax of their scores.
+pub fn weighted(scores: &[f32], count: usize) -> Vec<(usize, f32)> {
+    if !scores.iter().all(|score| score.is_finite()) {
+        return vec![(0, f32::NAN)];
     }
-    lags.retain(|(_, weight)| *weight > 0.0);
+    let lags = choose(scores, count);
+    let best = lags.iter().fold(f32::MIN, |best, &lag| scores[lag].max(best));
+    // Weights that cannot matter would be subnormal, which is slow to multiply by.
+    let relevant = lags.into_iter().filter(|&lag| scores[lag] - best > -40.0);
+    let lags: Vec<_> = relevant.map(|lag| (lag, (scores[lag] - best).exp())).collect();
     let total: f32 = lags.iter().map(|(_, weight)| weight).sum();
-    lags.iter().map(|&(lag, weight)| (lag, weight / total)).collect()
+    lags.into_iter().map(|(lag, weight)| (lag, weight / total)).collect()
 }
 
 /// The `[length, length − 1]` matrix that inverts a spectrum of odd `length` at one less.
@@ -62,18 +63,14 @@ pub fn odd_length_resampling(length: usize) -> Arc<Matrix> {
 mod tests {
     use super::*;
 
-    fn chosen(scores: &[f32], count: usize) -> Vec<usize> {
-        weighted(scores, count).into_iter().map(|(lag, _)| lag).collect()
-    }
-
     #[test]
     fn ties_go_to_the_lowest_lags_whatever_the_rounding() {
-        assert_eq!(chosen(&[1.0, 1.000_001, 5.0, 1.000_002, -3.0], 3), [2, 0, 1]);
-        assert_eq!(chosen(&[0.0; 4], 2), [0, 1]);
+        assert_eq!(choose(&[1.0, 1.000_001, 5.0, 1.000_002, -3.0], 3), [2, 0, 1]);
+        assert_eq!(choose(&[0.0; 4], 2), [0, 1]);
     }
 
     #[test]
     fn a_real_difference_is_no_tie() {
-        assert_eq!(chosen(&[1.0, 1.001, 5.0, 1.002], 2), [2, 3]);
+        assert_eq!(choose(&[1.0, 1.001, 5.0, 1.002], 2), [2, 3]);
     }
 }

@@ -2,7 +2,7 @@
 //! depend on its neighbours in a batch.
 
 mod kernels;
-mod lags;
+pub mod lags;
 mod matrix;
 
 use std::ops::Range;
@@ -16,15 +16,25 @@ pub struct Cpu;
 /// Compiles the body for each set of vector instructions and runs the best that the CPU has.
 macro_rules! vectorised {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 
+/// The bound makes each closure a plain `FnOnce`. Any other kind is called through a shim that is
+/// not inlined, and so is compiled without the vector instructions.
+fn dispatch<T>(body: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(body)
+}
+
 impl Ops for Cpu {
     type Tensor = Matrix;
+
+    fn constant(&self, columns: usize, values: Vec<f32>) -> Matrix {
+        Matrix::new(columns, values)
+    }
 
     fn matmul(&self, a: &Matrix, b: &Matrix) -> Matrix {
         a.view().times(b.view())
@@ -48,6 +58,19 @@ impl Ops for Cpu {
         x
     }
 
+    fn multiply(&self, mut x: Matrix, y: &Matrix) -> Matrix {
+        assert_eq!((x.rows(), x.cols()), (y.rows(), y.cols()));
+        x.values_mut().iter_mut().zip(y.values()).for_each(|(x, y)| *x *= y);
+        x
+    }
+
+    fn softplus(&self, mut x: Matrix) -> Matrix {
+        x.values_mut()
+            .iter_mut()
+            .for_each(|x| *x = if *x > 20.0 { *x } else { (1.0 + x.exp()).ln() });
+        x
+    }
+
     fn rows(&self, x: &Matrix, range: Range<usize>) -> Matrix {
         Matrix::new(x.cols(), x.values()[range.start * x.cols()..range.end * x.cols()].to_vec())
     }
@@ -56,8 +79,8 @@ impl Ops for Cpu {
         x.resized(rows)
     }
 
-    fn mean(&self, x: &Matrix) -> Matrix {
-        Matrix::new(x.cols(), kernels::column_means(x))
+    fn stack(&self, a: &Matrix, b: &Matrix) -> Matrix {
+        Matrix::new(a.cols(), [a.values(), b.values()].concat())
     }
 
     fn activate(&self, mut x: Matrix, activation: Activation) -> Matrix {
@@ -80,7 +103,15 @@ impl Ops for Cpu {
     }
 
     fn split(&self, x: &Matrix, window: usize) -> (Matrix, Matrix) {
-        vectorised!(kernels::split(x, window))
+        let (mut seasonal, mut trend) = (Matrix::zeros(x.rows(), x.cols()), Matrix::zeros(x.rows(), x.cols()));
+        vectorised!(kernels::split(x, window, &mut seasonal, Some(&mut trend)));
+        (seasonal, trend)
+    }
+
+    fn seasonal(&self, x: &Matrix, window: usize) -> Matrix {
+        let mut seasonal = Matrix::zeros(x.rows(), x.cols());
+        vectorised!(kernels::split(x, window, &mut seasonal, None));
+        seasonal
     }
 
     fn norm(&self, mut x: Matrix, gain: &Matrix) -> Matrix {
@@ -88,16 +119,12 @@ impl Ops for Cpu {
         x
     }
 
-    fn lag_scores(&self, queries: &Matrix, keys: &Matrix, scale: f32) -> Matrix {
+    fn correlate(&self, [queries, keys, values]: [&Matrix; 3], scale: f32, count: usize) -> Matrix {
         let products = keys.view().times(queries.view().transposed());
-        let sums = vectorised!(kernels::wrapped_diagonal_sums(&products, scale));
-        match sums.cols() % 2 {
-            0 => sums,
-            _ => self.matmul(&sums, &lags::odd_length_resampling(sums.cols())),
+        let mut scores = vectorised!(kernels::wrapped_diagonal_sums(&products, scale));
+        if scores.cols() % 2 == 1 {
+            scores = self.matmul(&scores, &lags::odd_length_resampling(scores.cols()));
         }
-    }
-
-    fn mix_lags(&self, values: &Matrix, scores: &Matrix, count: usize) -> Matrix {
         let lags = lags::weighted(scores.values(), count);
         vectorised!(kernels::mix_shifted(values, &lags))
     }

@@ -1,6 +1,7 @@
 //! Turns a folder that neuralforecast saved into paxcast's hyperparameters and weights.
 
 mod checkpoint;
+mod export;
 mod folder;
 mod pickle;
 mod python;
@@ -9,13 +10,15 @@ mod tagged;
 
 use std::collections::HashMap;
 
+pub use export::export;
 pub use folder::{File, Folder};
 use release::Release;
 use serde_json::{Map, Value, json};
 pub use tagged::dataset_content;
 
-use crate::autoformer::{Distribution, Loss};
+use crate::autoformer::{Config, Distribution, Loss};
 use crate::error::{ensure, invalid};
+use crate::model::pick;
 use crate::weights::{MAX_BYTES, Tensors, Weights};
 use crate::{Error, Result, Spec};
 
@@ -104,7 +107,7 @@ impl Folder {
         if self.is_pickled() && is_set(hyperparameters.get("futr_exog_list")) && !reads_exogenous {
             hyperparameters.insert("futr_exog_ignored".into(), true.into());
         }
-        let Spec::Autoformer(mut config) = Spec::new("autoformer", &hyperparameters)?;
+        let mut config: Config = pick(&hyperparameters)?;
         if config.local_scaler_type.is_some()
             && release("local_scaler_type")? < Release::REFITS_SCALERS
         {

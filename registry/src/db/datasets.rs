@@ -23,15 +23,25 @@ pub async fn add_blobs(db: &mut PgConnection, sizes: &BTreeMap<Digest, u64>) -> 
         .map(|done| done.rows_affected())
 }
 
+pub async fn add_one(db: &mut PgConnection, digest: Digest, name: &str, size: u64) -> Result<()> {
+    let sql = "INSERT INTO datasets VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    query(sql).bind(digest).bind(name).bind(size as i64).execute(db).await.map(drop)
+}
+
 pub async fn add(db: &mut PgConnection, mut datasets: Vec<&DatasetUse>) -> Result<()> {
     datasets.sort_by_key(|dataset| dataset.digest);
     query("INSERT INTO datasets SELECT * FROM unnest($1, $2, $3) ON CONFLICT DO NOTHING")
         .bind(column(&datasets, |dataset| dataset.digest))
         .bind(column(&datasets, |dataset| dataset.name.as_str()))
         .bind(column(&datasets, |dataset| dataset.size as i64))
-        .execute(db)
-        .await
-        .map(drop)
+        .execute(&mut *db)
+        .await?;
+    let sources = datasets
+        .iter()
+        .flat_map(|dataset| dataset.imports.iter().map(|import| (dataset.digest, *import)));
+    let (digests, imports): (Vec<_>, Vec<_>) = sources.unzip();
+    let sql = "INSERT INTO dataset_imports SELECT * FROM unnest($1, $2) ORDER BY 1, 2 ON CONFLICT DO NOTHING";
+    query(sql).bind(digests).bind(imports).execute(db).await.map(drop)
 }
 
 pub async fn list(

@@ -1,12 +1,16 @@
 //! The queries. Those that take a connection run in their caller's transaction.
 
+mod copy;
 pub mod datasets;
 pub mod idempotency;
 pub mod log;
 pub mod releases;
 pub mod routes;
+pub mod settings;
 pub mod tokens;
 pub mod versions;
+
+pub use copy::CopyRows;
 
 /// One field of each row, as an array for `UNNEST`.
 pub fn column<'a, R: 'a, T>(

@@ -12,6 +12,7 @@ mod versions;
 pub use access::{Administer, Allowed, Audit, Publish, Read, ReadData, Release};
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
+pub use datasets::download;
 pub use extract::{Json, Path, Query, body_chunks, content_length, parse_json, read_body};
 use paxcast_api::{Code, ErrorBody, Problem};
 use utoipa_axum::router::OpenApiRouter;

@@ -3,7 +3,9 @@
 use axum::extract::{FromRequest, Request};
 use axum::response::{IntoResponse, Response};
 use futures::TryStreamExt;
-use paxcast_api::{Batch, BatchReply, Channel, MAX_BATCH_BYTES, MAX_BATCH_ITEMS, Problem, require};
+use paxcast_api::{
+    Channel, Date, ForecastBatch, MAX_BATCH_BYTES, MAX_BATCH_ITEMS, Problem, require,
+};
 use paxcast_registry::http::{Json, body_chunks, content_length, parse_json, read_body};
 use paxcast_registry::{Error, Result};
 use serde::Serialize;
@@ -12,10 +14,10 @@ use serde_json::value::RawValue;
 
 use crate::Serving;
 use crate::admission::Ticket;
-use crate::routing::Table;
 
 pub struct Admitted<T> {
     pub channel: Channel,
+    pub as_of: Option<Date>,
     pub items: Vec<Result<T, Problem>>,
     /// Hold it until the reply is written.
     pub ticket: Ticket,
@@ -38,7 +40,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Serving> for Admitted<T> 
         };
         let body = read_body(request, MAX_BATCH_BYTES).await?;
         off_the_runtime(body.len() > 64 << 10, move || {
-            let Batch::<&RawValue> { channel, items } = parse_json(&body)?;
+            let ForecastBatch::<&RawValue> { channel, as_of, items } = parse_json(&body)?;
             require!(
                 items.len() <= MAX_BATCH_ITEMS,
                 TooLarge,
@@ -46,19 +48,15 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Serving> for Admitted<T> 
             );
             ticket.add_items(items.len())?;
             let items = items.into_iter().map(|item| parse_json(item.get().as_bytes())).collect();
-            Ok(Self { channel: channel.unwrap_or_default(), items, ticket })
+            Ok(Self { channel: channel.unwrap_or_default(), as_of, items, ticket })
         })
         .await?
     }
 }
 
-pub async fn reply<T: Serialize + Send + 'static>(
-    table: &Table,
-    results: Vec<Result<T, Problem>>,
-) -> Result<Response> {
-    let results: Vec<_> = results.into_iter().map(Into::into).collect();
-    let reply = BatchReply { channel: table.channel, release: table.release, results };
-    off_the_runtime(reply.results.len() > 64, || Json(reply).into_response()).await
+/// Writes a reply of `items` results.
+pub async fn reply(items: usize, reply: impl Serialize + Send + 'static) -> Result<Response> {
+    off_the_runtime(items > 64, || Json(reply).into_response()).await
 }
 
 async fn off_the_runtime<T: Send + 'static>(

@@ -1,9 +1,6 @@
 use axum::extract::State;
 use axum::response::Response;
-use paxcast_api::{
-    Batch, BatchReply, Cabin, Class, Flight, Lookup, PredictItem, Prediction, Resolution,
-    ResolveQuery,
-};
+use paxcast_api::*;
 use paxcast_registry::Result;
 use paxcast_registry::http::{Allowed, Json, Path, Query, Read};
 
@@ -45,8 +42,25 @@ pub async fn resolve_without_cabin(
 pub async fn predict(
     State(serving): State<Serving>,
     _: Allowed<Read>,
-    Admitted { channel, items, ticket: _ticket }: Admitted<PredictItem>,
+    Admitted { channel, as_of, items, ticket: _ticket }: Admitted<PredictItem>,
 ) -> Result<Response> {
+    require!(as_of.is_none(), Invalid, "as_of is for /v1/forecast; predict reads no bookings");
     let table = serving.routing.table(channel).await?;
-    reply(&table, serving.predict(&table, items).await).await
+    let results: Vec<_> =
+        serving.predict(&table, items).await.into_iter().map(Into::into).collect();
+    reply(results.len(), BatchReply { channel, release: table.release, results }).await
+}
+
+/// Forecast open departures from the stored bookings
+///
+/// One release and one state of the bookings serve the whole batch. Results keep the order of the
+/// items, and a bad item fails alone.
+#[utoipa::path(post, path = "/v1/forecast", tag = "serving", request_body = ForecastBatch<ForecastItem>,
+    responses((status = OK, body = ForecastReply)))]
+pub async fn forecast(
+    State(serving): State<Serving>,
+    _: Allowed<Read>,
+    Admitted { channel, as_of, items, ticket: _ticket }: Admitted<ForecastItem>,
+) -> Result<Response> {
+    reply(items.len(), serving.forecast(channel, as_of, items).await?).await
 }

@@ -1,7 +1,10 @@
 //! Fixtures, and the outside data that some tests read.
 
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use paxcast_tables::{Cell, Table};
 use serde_json::Value;
 
 pub fn repository() -> &'static Path {
@@ -61,4 +64,32 @@ pub fn assert_close(got: &[f64], expected: &[f64], tolerance: f64) {
         got.len() == expected.len() && got.iter().zip(expected).all(close),
         "{got:?} is not {expected:?}"
     );
+}
+
+/// A file of the real data beside the checkout, or `None` with a note.
+pub fn shared_data(name: &str) -> Option<PathBuf> {
+    let path = Some(repository().join("../shared/data").join(name)).filter(|path| path.exists());
+    path.or_else(|| {
+        super::skip(&format!("../shared/data/{name} is absent"));
+        None
+    })
+}
+
+/// A table's rows as text, by column.
+pub fn rows(path: &Path) -> Vec<BTreeMap<String, String>> {
+    let (table, mut rows) = (Table::open(path, |_| false).unwrap(), Vec::new());
+    let columns: Vec<_> = (0..table.columns.len()).collect();
+    let text = |cell: &Cell| cell.text().trim_end_matches(" 00:00:00").to_owned();
+    let read = table.scan(&columns, |row| {
+        rows.push(table.columns.iter().cloned().zip(row.cells.iter().map(text)).collect());
+        ControlFlow::<()>::Continue(())
+    });
+    read.unwrap();
+    rows
+}
+
+pub const HEADER: &str = "flight,departure_date,cabin,booking_class,booked_on,seats\n";
+
+pub fn days_after(date: &str, days: i64) -> String {
+    (date.parse::<chrono::NaiveDate>().unwrap() + chrono::TimeDelta::days(days)).to_string()
 }

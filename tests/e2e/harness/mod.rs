@@ -139,6 +139,18 @@ impl World {
         self.run(&format!("token create {owner} --role {role}"))["token"].as_str().unwrap().into()
     }
 
+    /// Imports rows in the clean layout, and returns what the import reports.
+    pub fn import(&self, rows: &str, options: &str) -> Value {
+        self.write("rows.csv", format!("{HEADER}{rows}"));
+        self.run(&format!("bookings import rows.csv {options}"))["imports"][0].clone()
+    }
+
+    /// Imports a generated airline whose last booking is on 2026-12-31.
+    pub fn airline(&self, options: &str) {
+        self.run(&format!("generate --out airline.csv {options}"));
+        self.run("bookings import airline.csv");
+    }
+
     pub fn socket_folder(&self) -> PathBuf {
         self.data.join("postgres/data")
     }

@@ -1,23 +1,16 @@
-//! One method for each of the server's operations.
+//! The operations on versions, releases, tokens and the log.
 
 use std::path::Path;
 
 use bytes::Bytes;
 use http::Method;
 use reqwest::multipart::{Form, Part};
-use tokio::io::AsyncWriteExt;
 
-use super::{Client, Result, decode, unreachable};
+use super::{Client, NO_QUERY, Result};
 use crate::*;
-
-const NO_QUERY: &[(&str, &str); 0] = &[];
 
 fn version_path(id: VersionId) -> String {
     format!("/v1/versions/{}/{}", id.scope, id.version)
-}
-
-fn file_problem(path: &Path, error: &std::io::Error) -> Problem {
-    problem!(Invalid, "{}: {error}", path.display())
 }
 
 impl Client {
@@ -46,10 +39,7 @@ impl Client {
 
     /// Streams a file of any size to the store.
     pub async fn upload(&self, digest: Digest, path: &Path) -> Result<Blob> {
-        let file = tokio::fs::File::open(path).await.map_err(|error| file_problem(path, &error))?;
-        let chunks = tokio_util::io::ReaderStream::with_capacity(file, 1 << 20);
-        let request = self.request(Method::PUT, &format!("/v1/blobs/{digest}"));
-        decode(self.send_once(request.body(reqwest::Body::wrap_stream(chunks))).await?).await
+        self.send_file(Method::PUT, &format!("/v1/blobs/{digest}"), path).await
     }
 
     pub async fn versions(
@@ -72,8 +62,19 @@ impl Client {
         self.get("/v1/compare", &CompareQuery { a, b }).await
     }
 
+    /// One of a version's files, checked against its digest.
+    pub async fn file(&self, id: VersionId, digest: Digest) -> Result<Bytes> {
+        let bytes = self.bytes(&format!("{}/files/{digest}", version_path(id))).await?;
+        require!(
+            Digest::of(&bytes) == digest,
+            Damaged,
+            "the downloaded bytes do not match {digest}"
+        );
+        Ok(bytes)
+    }
+
     pub async fn download_file(&self, id: VersionId, digest: Digest, to: &Path) -> Result<()> {
-        self.download(&format!("{}/files/{digest}", version_path(id)), digest, to).await
+        self.download(&format!("{}/files/{digest}", version_path(id)), Some(digest), to).await
     }
 
     pub async fn datasets(&self, limit: Option<usize>) -> Result<Vec<Dataset>> {
@@ -85,30 +86,7 @@ impl Client {
     }
 
     pub async fn download_dataset(&self, digest: Digest, to: &Path) -> Result<()> {
-        self.download(&format!("/v1/datasets/{digest}/content"), digest, to).await
-    }
-
-    /// The file appears only once its bytes have matched the digest.
-    async fn download(&self, path: &str, digest: Digest, to: &Path) -> Result<()> {
-        let failed = |error: std::io::Error| file_problem(to, &error);
-        let mut response = self.send(|| self.request(Method::GET, path)).await?;
-        let partial = tempfile::TempPath::try_from_path(to.with_added_extension("partial"))
-            .map_err(failed)?;
-        let mut file = tokio::fs::File::create(&partial).await.map_err(failed)?;
-        let mut hasher = Hasher::default();
-        while let Some(chunk) = response.chunk().await.map_err(|error| {
-            problem!(
-                Damaged,
-                "the download of {digest} broke off, or its bytes are damaged: {}",
-                unreachable(&error)
-            )
-        })? {
-            hasher.update(&chunk);
-            file.write_all(&chunk).await.map_err(failed)?;
-        }
-        file.flush().await.map_err(failed)?;
-        require!(hasher.finish() == digest, Damaged, "the downloaded bytes do not match {digest}");
-        partial.persist(to).map_err(|error| failed(error.error))
+        self.download(&format!("/v1/datasets/{digest}/content"), Some(digest), to).await
     }
 
     pub async fn channels(&self) -> Result<Vec<ChannelSummary>> {

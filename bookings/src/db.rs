@@ -1,0 +1,124 @@
+//! The queries.
+
+use futures::stream::BoxStream;
+use paxcast_api::{DateRange, Digest, Flight, Import};
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, PgExecutor, Result, query, query_as, query_scalar};
+
+use crate::ledger::Entry;
+
+pub async fn state(db: &mut PgConnection) -> Result<i64> {
+    query_scalar("SELECT state FROM booking_state").fetch_one(db).await
+}
+
+/// Waits for the import or withdrawal in progress, so that numbers follow the order of commits.
+pub async fn next_state(db: &mut PgConnection) -> Result<i64> {
+    query_scalar("UPDATE booking_state SET state = state + 1 RETURNING state").fetch_one(db).await
+}
+
+pub async fn live_imports(db: &mut PgConnection, state: i64) -> Result<Vec<Entry>> {
+    let sql = "SELECT import, kind, departures, booked, replaces, flights FROM imports
+               WHERE import <= $1 AND import NOT IN (SELECT import FROM withdrawals WHERE withdrawal <= $1)";
+    query_as(sql).bind(state).fetch_all(db).await
+}
+
+pub async fn rows_since(db: &mut PgConnection, state: i64) -> Result<(i64, i64)> {
+    let sql = "SELECT (SELECT coalesce(sum(rows - repeats), 0)::bigint FROM imports
+                       WHERE import > $1 AND kind <> 'schedule' AND import NOT IN (SELECT import FROM withdrawals)),
+                      state
+               FROM booking_state";
+    query_as(sql).bind(state).fetch_one(db).await
+}
+
+/// Newest first.
+pub async fn imports(
+    db: impl PgExecutor<'_>,
+    before: Option<i64>,
+    rows: i64,
+) -> Result<Vec<Import>> {
+    let sql = "SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import)
+               WHERE import < $1 ORDER BY import DESC LIMIT $2";
+    query_as(sql).bind(before.unwrap_or(i64::MAX)).bind(rows).fetch_all(db).await
+}
+
+/// The live import of this file that read it in the same way.
+pub async fn same_import(
+    db: &mut PgConnection,
+    dataset: Digest,
+    identity: Digest,
+) -> Result<Option<Import>> {
+    let sql = "SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import)
+               WHERE dataset = $1 AND identity = $2 AND withdrawal IS NULL";
+    query_as(sql).bind(dataset).bind(identity).fetch_optional(db).await
+}
+
+pub async fn insert_import(
+    db: &mut PgConnection,
+    row: &Import,
+    identity: Digest,
+    flights: &[Flight],
+) -> Result<()> {
+    let sql = "INSERT INTO imports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
+    (query(sql).bind(row.import).bind(row.kind).bind(&row.name).bind(row.dataset).bind(identity))
+        .bind(row.rows)
+        .bind(row.repeats)
+        .bind(row.rejected)
+        .bind(row.rejects)
+        .bind(row.departures)
+        .bind(row.booked)
+        .bind(flights)
+        .bind(row.replaces)
+        .bind(&row.imported_by)
+        .bind(row.imported_at)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+pub async fn withdraw(db: &mut PgConnection, withdrawal: i64, import: i64) -> Result<()> {
+    query("INSERT INTO withdrawals VALUES ($1, $2)")
+        .bind(withdrawal)
+        .bind(import)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+/// A partition for each year of departures keeps the flown ones out of the open ones' way.
+pub async fn add_partitions(db: &mut PgConnection, years: &[i32]) -> Result<()> {
+    let sql = "SELECT add_partition('booking_chunks', year::text,
+                   format('FROM (%L) TO (%L)', year || '-01-01', year + 1 || '-01-01'))
+               FROM unnest($1) AS year";
+    query(sql).bind(years).execute(db).await.map(drop)
+}
+
+/// The flights with chunks from before an import that may hold rows within its dates.
+pub async fn flights_near(db: &mut PgConnection, new: &Entry) -> Result<Vec<Flight>> {
+    let sql = "SELECT DISTINCT flight FROM booking_chunks
+               WHERE flight = ANY($1) AND month > $2 - 31 AND month <= $3
+                 AND last_booked >= $4 AND first_booked <= $5 AND import < $6";
+    (query_scalar(sql).bind(&new.flights).bind(new.departures.first).bind(new.departures.last))
+        .bind(new.booked.first)
+        .bind(new.booked.last)
+        .bind(new.import)
+        .fetch_all(db)
+        .await
+}
+
+/// Month, import, keys, events, fares and ids; within a month, in the order of import.
+pub fn chunks(
+    db: &mut PgConnection,
+    flight: Flight,
+    state: i64,
+    departures: DateRange,
+    fares: bool,
+) -> BoxStream<'_, Result<PgRow>> {
+    let sql =
+        "SELECT month, import, keys, events, CASE WHEN $5 THEN fares END, ids FROM booking_chunks
+               WHERE flight = $1 AND import <= $2 AND month > $3 - 31 AND month <= $4
+               ORDER BY month, import, part";
+    // An open end lies outside Postgres' dates.
+    let [first, last] = [departures.first, departures.last]
+        .map(|end| end.clamp(crate::import::EARLIEST, crate::import::LATEST));
+    query(sql).bind(flight).bind(state).bind(first).bind(last).bind(fares).fetch(db)
+}

@@ -1,0 +1,74 @@
+//! How a new import's rows stand to those already stored.
+
+use foldhash::HashMap;
+use paxcast_api::{ImportKind, Key, problem};
+use paxcast_forecasting::{Records, date};
+use paxcast_registry::Result;
+use sqlx::PgConnection;
+
+use super::buffer::Extent;
+use crate::ledger::Entry;
+use crate::read::{SeenIds, Stored, scan};
+use crate::{Ledger, Reach, db};
+
+#[derive(Default)]
+pub struct Meeting {
+    /// Stored rows that the new ones would replace, or could count twice.
+    pub overlapping: u64,
+    /// New rows whose event id is known.
+    pub repeats: u64,
+}
+
+/// Reads the new import's chunks, which this transaction has written, beside the stored ones.
+pub async fn examine(db: &mut PgConnection, new: &Entry, extent: &Extent) -> Result<Meeting> {
+    let mut meeting = Meeting::default();
+    let flights = match new.kind {
+        ImportKind::Schedule => return Ok(meeting),
+        ImportKind::Events if extent.rows_with_id == 0 => db::flights_near(db, new).await?,
+        _ => new.flights.clone(),
+    };
+    let mut ledger = Ledger::read(db, new.import).await?;
+    ledger.live.insert(new.import, Entry { replaces: false, ..new.clone() });
+    let all_have_ids = extent.rows_with_id == extent.rows;
+    for flight in flights {
+        let (mut levels, mut conflict, mut month) = (HashMap::default(), None, 0);
+        let visit = |found: &mut Records, seen: &mut SeenIds, row: Stored| {
+            let (record, key) = (row.record, found.keys[usize::from(row.record.key)]);
+            if row.entry.import == new.import {
+                meeting.repeats += u64::from(seen.is_repeat(&row));
+                if std::mem::replace(&mut month, seen.month) != month {
+                    levels.clear();
+                }
+                let place = (record.key, record.departure, record.days_before);
+                if new.kind == ImportKind::Snapshots
+                    && levels.insert(place, record.seats).is_some_and(|other| other != record.seats)
+                {
+                    conflict = Some((Key { flight, cabin: key.0, class: key.1 }, record));
+                }
+            } else if row.entry.kind != ImportKind::Schedule {
+                let within = new.booked.contains(date(record.booked()));
+                if within && new.replaces {
+                    meeting.overlapping += 1;
+                } else if !seen.is_repeat(&row) && within && !(all_have_ids && row.id != 0) {
+                    meeting.overlapping += u64::from(extent.keys[&flight].contains(&key));
+                }
+            }
+        };
+        scan(
+            db,
+            &ledger,
+            &mut Records::new(flight),
+            Reach { departures: new.departures, fares: false },
+            visit,
+        )
+        .await?;
+        if let Some((key, record)) = conflict {
+            let (departure, on) = (date(record.departure), date(record.booked()));
+            Err(problem!(
+                Ambiguous,
+                "the file gives {key} departing {departure} two different figures on hand on {on}"
+            ))?;
+        }
+    }
+    Ok(meeting)
+}

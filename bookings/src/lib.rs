@@ -1,0 +1,45 @@
+//! Booking records: their import, their storage, and their routes.
+
+mod chunk;
+mod curves;
+mod db;
+pub mod http;
+mod import;
+mod ledger;
+mod read;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use axum::extract::FromRef;
+pub use ledger::Ledger;
+use paxcast_registry::Registry;
+pub use read::Reach;
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Bookings {
+    registry: Registry,
+    /// Where an uploaded file lies while it is read.
+    spool: Arc<PathBuf>,
+    last_ledger: Arc<ArcSwapOption<Ledger>>,
+    books: Arc<read::BookCache>,
+}
+
+impl Bookings {
+    pub fn new(registry: Registry, spool: PathBuf) -> Self {
+        Self {
+            registry,
+            spool: spool.into(),
+            last_ledger: Arc::default(),
+            books: Arc::new(read::book_cache()),
+        }
+    }
+}
+
+impl FromRef<Bookings> for Registry {
+    fn from_ref(bookings: &Bookings) -> Self {
+        bookings.registry.clone()
+    }
+}

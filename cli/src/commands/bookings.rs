@@ -1,0 +1,338 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use paxcast_api::client::Client;
+use paxcast_api::*;
+use serde::Serialize;
+
+use super::Limit;
+use crate::output::{
+    Output, as_problem, count, details, figure, joined, moment, note, or_blank, printable, table,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Bookings {
+    /// Import CSV (gzipped or not) or Parquet files, each atomically
+    Import(ImportFiles),
+    /// List imports, newest first
+    #[command(visible_alias = "imports")]
+    List(Limit),
+    /// Take an import's rows out of every later forecast
+    Withdraw {
+        /// Its number in `bookings list`
+        import: i64,
+        /// Why, for the record
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Show the state of the bookings, their last date and their flights
+    Status,
+}
+
+#[derive(Default, clap::Args)]
+pub struct ImportFiles {
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// A TOML file that names the columns, the date format and constants
+    #[arg(long, value_name = "FILE")]
+    pub mapping: Option<PathBuf>,
+    /// events, snapshots or schedule [default: by the columns]
+    #[arg(long)]
+    pub kind: Option<ImportKind>,
+    /// Keep only such rows: flight=SU100,SU101 or departure_date=2027-01-01..2027-03-31. May be repeated
+    #[arg(long = "where", value_name = "FIELD=VALUES")]
+    pub conditions: Vec<String>,
+    /// day_first or month_first, where the file cannot settle it
+    #[arg(long, value_name = "ORDER", value_parser = |text: &str| text.replace('-', "_").parse::<DateOrder>())]
+    pub date_order: Option<DateOrder>,
+    /// Put the file in place of the stored rows of its flights and dates
+    #[arg(long, conflicts_with = "add")]
+    pub replace: bool,
+    /// Count the file as well as the stored rows that it overlaps
+    #[arg(long)]
+    pub add: bool,
+    /// Write bad rows to this CSV file, and import the rest
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<PathBuf>,
+    /// Record the file's hash without storing its bytes
+    #[arg(long)]
+    pub hash_only: bool,
+    /// Show what was understood, and store nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    imports: Vec<FileOutcome>,
+    /// The first failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Problem>,
+}
+
+#[derive(Serialize)]
+struct FileOutcome {
+    file: String,
+    #[serde(flatten)]
+    outcome: Outcome<ImportReply>,
+}
+
+impl Bookings {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
+        match self {
+            Self::Import(files) => files.run(client, out).await?,
+            Self::List(Limit { limit }) => out.list(
+                &client.imports(limit).await?,
+                "No imports yet. `paxcast bookings import FILE` makes one.",
+                [
+                    "import",
+                    "file",
+                    "kind",
+                    "rows",
+                    "departures",
+                    "booked",
+                    "imported",
+                    "by",
+                    "note",
+                ],
+                |i| {
+                    let note = if i.withdrawn.is_some() {
+                        "withdrawn"
+                    } else if i.replaces {
+                        "replaces"
+                    } else {
+                        ""
+                    };
+                    let [number, kind, rows] =
+                        [i.import.to_string(), i.kind.to_string(), i.rows.to_string()];
+                    let (when, by) = (moment(i.imported_at), i.imported_by.clone());
+                    [
+                        number,
+                        i.name.clone(),
+                        kind,
+                        rows,
+                        i.departures.to_string(),
+                        i.booked.to_string(),
+                        when,
+                        by,
+                        note.into(),
+                    ]
+                },
+            ),
+            Self::Withdraw { import, reason } => {
+                out.show(&client.withdraw(import, &Reason { reason }).await?, |found| {
+                    format!(
+                        "Import {import} ({}) is withdrawn. Earlier runs keep its rows.",
+                        printable(&found.name)
+                    )
+                })
+            }
+            Self::Status => out.show(&client.bookings(Vantage::default()).await?, |summary| {
+                details([
+                    ("State", summary.state.to_string()),
+                    ("As of", or_blank(summary.as_of)),
+                    ("Flights", summary.flights.len().to_string()),
+                ])
+            }),
+        }
+        Ok(())
+    }
+}
+
+impl ImportFiles {
+    async fn run(self, client: &Client, out: &Output) -> Result<()> {
+        ensure!(
+            self.rejects.is_none() || self.files.len() == 1,
+            "--rejects takes one file at a time"
+        );
+        let same_file = |a: &Path, b: &Path| {
+            a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+        };
+        ensure!(
+            self.rejects.as_ref().is_none_or(|rejects| !same_file(rejects, &self.files[0])),
+            "--rejects would overwrite the file itself"
+        );
+        let mut report = Report { imports: Vec::new(), error: None };
+        for file in &self.files {
+            let spinner = indicatif::ProgressBar::new_spinner()
+                .with_message(format!("Importing {}", printable(&file.to_string_lossy())));
+            spinner.enable_steady_tick(std::time::Duration::from_millis(120));
+            let outcome = self.import(client, file).await.map_err(|error| as_problem(&error));
+            spinner.finish_and_clear();
+            if let Err(problem) = &outcome {
+                out.fail();
+                note(format!("error: {}: {problem}", file.display()));
+                report.error.get_or_insert(problem.clone());
+            }
+            report
+                .imports
+                .push(FileOutcome { file: file.to_string_lossy().into(), outcome: outcome.into() });
+        }
+        if out.json || report.imports.iter().any(|file| matches!(file.outcome, Outcome::Done(_))) {
+            out.show(&report, |report| {
+                let done = report
+                    .imports
+                    .iter()
+                    .filter_map(|file| file.outcome.clone().into_result().ok());
+                joined(done.map(|reply| self.describe(&reply)), "\n")
+            });
+        }
+        Ok(())
+    }
+
+    pub async fn import(&self, client: &Client, file: &Path) -> Result<ImportReply> {
+        let mapping = self.mapping.as_ref().map(|path| {
+            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+        });
+        let options = ImportOptions {
+            name: file.file_name().map(|name| name.to_string_lossy().into()),
+            kind: self.kind,
+            mapping: mapping.transpose()?,
+            conditions: self.conditions.clone(),
+            date_order: self.date_order,
+            overlap: self.replace.then_some(Overlap::Replace).or(self.add.then_some(Overlap::Add)),
+            skip_bad_rows: self.rejects.is_some(),
+            hash_only: self.hash_only,
+            dry_run: self.dry_run,
+        };
+        let reply = client.import_bookings(file, &options).await?;
+        if let Some((path, digest)) = self.rejects.as_ref().zip(reply.import.rejects) {
+            client
+                .download_rejects(reply.import.import, digest, path)
+                .await
+                .context("imported, but the rejects were not written")?;
+        }
+        Ok(reply)
+    }
+
+    pub fn describe(&self, ImportReply { import, reading, .. }: &ImportReply) -> String {
+        let Some(reading) = reading else {
+            return format!(
+                "{} is already stored as import {}. Nothing changed.",
+                printable(&import.name),
+                import.import
+            );
+        };
+        let some = |number: u64, what: &str| {
+            or_blank((number > 0).then(|| format!("{} {what}", count(number, "row"))))
+        };
+        let overlap = match (self.replace, self.add) {
+            (true, _) => "that were stored are replaced",
+            (_, true) => "that were stored lie within the same dates",
+            _ => "that were stored lie within the same dates; pass --replace or --add",
+        };
+        let explained = |lines: String| if self.dry_run { lines } else { String::new() };
+        details([
+            (
+                "Import",
+                if self.dry_run {
+                    "none: this is a dry run".into()
+                } else {
+                    import.import.to_string()
+                },
+            ),
+            ("File", format!("{} ({})", import.name, import.dataset.short())),
+            (
+                "Read",
+                format!(
+                    "{} of {} for {}",
+                    count(import.rows, "row"),
+                    import.kind,
+                    count(reading.flights, "flight")
+                ),
+            ),
+            ("Departing", import.departures.to_string()),
+            ("Booked", or_blank((import.kind != ImportKind::Schedule).then_some(import.booked))),
+            (
+                "Dates",
+                or_blank(reading.date_order.map(|order| order.to_string().replace('_', " "))),
+            ),
+            ("Repeats", some(import.repeats as u64, "had a known event id and count once")),
+            ("Left out", some(reading.filtered, "did not meet --where")),
+            ("Rejected", some(import.rejected as u64, "could not be read")),
+            ("Overlap", some(reading.overlapping, overlap)),
+            (
+                "Fields",
+                explained(joined(
+                    reading.fields.iter().map(|(field, source)| format!("{field}: {source}")),
+                    "\n",
+                )),
+            ),
+            ("First rows", explained(reading.sample.join("\n"))),
+            (
+                "Bad rows",
+                explained(joined(
+                    reading.bad_rows.iter().map(|row| format!("line {}: {}", row.line, row.cause)),
+                    "\n",
+                )),
+            ),
+        ])
+    }
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct AsOf {
+    /// Use only what was booked by this date [default: the last booked_on]
+    #[arg(long, value_name = "DATE", value_parser = parse_date)]
+    pub as_of: Option<Date>,
+}
+
+impl From<AsOf> for Vantage {
+    fn from(AsOf { as_of }: AsOf) -> Self {
+        Self { as_of, state: None }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Curve {
+    /// Such as SU100/Y/M
+    key: Key,
+    #[arg(value_parser = parse_date)]
+    departure: Date,
+    #[command(flatten)]
+    as_of: AsOf,
+}
+
+impl Curve {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
+        out.show(&client.curve(self.key, self.departure, self.as_of.into()).await?, describe_curve);
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Profile {
+    /// Such as SU100/Y/M
+    key: Key,
+    #[command(flatten)]
+    as_of: AsOf,
+}
+
+impl Profile {
+    pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
+        out.show(&client.profile(self.key, self.as_of.into()).await?, describe_curve);
+        Ok(())
+    }
+}
+
+fn describe_curve(curve: &paxcast_api::Curve) -> String {
+    let (what, decimals) = match curve.departure {
+        Some(departure) => (format!("departing {departure}"), 0),
+        None => (format!("over {}", count(curve.departures, "departure")), 3),
+    };
+    let days = (0..curve.bookings.len())
+        .filter(|&day| curve.bookings[day] != 0.0 || day + 1 == curve.bookings.len());
+    let rows = days.map(|day| {
+        [
+            curve.days_before[day].to_string(),
+            figure(Some(curve.bookings[day]), decimals),
+            figure(Some(curve.cumulative[day]), decimals),
+        ]
+    });
+    format!(
+        "{} {what}, as of {}\n{}",
+        curve.key,
+        curve.as_of,
+        table(["days before", "bookings", "   total"], rows)
+    )
+}

@@ -1,0 +1,67 @@
+-- Imports and withdrawals take their numbers from this row, and hold its lock until they commit.
+CREATE TABLE booking_state (
+    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    state     bigint NOT NULL
+);
+INSERT INTO booking_state VALUES (true, 0);
+
+CREATE TABLE imports (
+    import      bigint PRIMARY KEY,
+    kind        text NOT NULL,
+    name        text NOT NULL,
+    dataset     bytea NOT NULL REFERENCES datasets,
+    -- The file's digest together with how it was read.
+    identity    bytea NOT NULL,
+    rows        bigint NOT NULL,
+    repeats     bigint NOT NULL,
+    rejected    bigint NOT NULL,
+    rejects     bytea,
+    departures  text NOT NULL,
+    booked      text NOT NULL,
+    flights     text[] NOT NULL,
+    replaces    boolean NOT NULL,
+    imported_by text NOT NULL,
+    imported_at timestamptz NOT NULL
+);
+CREATE INDEX imports_by_dataset ON imports (dataset);
+
+CREATE TABLE withdrawals (
+    withdrawal bigint PRIMARY KEY,
+    import     bigint NOT NULL UNIQUE REFERENCES imports
+);
+
+-- Some of one import's rows for one flight and one month of departures. A row for each booking
+-- would take ten times the space and the time.
+CREATE TABLE booking_chunks (
+    flight       text COLLATE "C" NOT NULL,
+    month        date NOT NULL,
+    import       bigint NOT NULL,
+    -- Counts the import's chunks, which keeps its rows in their order.
+    part         integer NOT NULL,
+    first_booked date NOT NULL,
+    last_booked  date NOT NULL,
+    -- 'CABIN/CLASS'
+    keys         text[] NOT NULL,
+    -- 7 bytes each, big-endian: day of the month from 0 (u8), index into keys (u16),
+    -- days before departure (u16), seats (i16).
+    events       bytea NOT NULL,
+    -- A float32 each, NaN where there is none.
+    fares        bytea,
+    -- The XXH3 of each event id, or zero where there is none.
+    ids          bytea
+) PARTITION BY RANGE (month);
+CREATE INDEX booking_chunks_by_flight ON booking_chunks (flight, month);
+ALTER TABLE booking_chunks
+    ALTER events SET STORAGE EXTERNAL, ALTER fares SET STORAGE EXTERNAL, ALTER ids SET STORAGE EXTERNAL;
+
+-- Attaching, unlike CREATE TABLE ... PARTITION OF, does not block readers.
+CREATE FUNCTION add_partition(parent text, suffix text, bounds text) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    child text := parent || '_' || suffix;
+BEGIN
+    IF to_regclass(child) IS NULL THEN
+        EXECUTE format('CREATE TABLE %I (LIKE %I INCLUDING STORAGE)', child, parent);
+        EXECUTE format('ALTER TABLE %I ATTACH PARTITION %I FOR VALUES %s', parent, child, bounds);
+    END IF;
+END $$;

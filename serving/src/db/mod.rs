@@ -1,0 +1,5 @@
+//! The queries.
+
+pub mod forecasts;
+pub mod runs;
+pub mod schedules;

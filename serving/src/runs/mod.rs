@@ -1,0 +1,224 @@
+//! Runs: forecasts for every open departure, pinned to one release and one state of the bookings.
+
+mod execute;
+mod export;
+pub mod layout;
+mod retention;
+
+pub use execute::FlightResult;
+use paxcast_api::*;
+use paxcast_registry::releases::unknown_channel;
+use paxcast_registry::{Caller, Change, Event, Result};
+use serde_json::json;
+
+use crate::{Serving, db};
+
+pub const DEFAULT_DAYS: i32 = 90;
+pub const MAX_DAYS: i32 = 730;
+
+fn subject(run: i64) -> String {
+    format!("run@{run}")
+}
+
+fn unknown_run(run: i64) -> Problem {
+    problem!(NotFound, "there is no run {run}; `paxcast runs` lists them")
+}
+
+pub fn check_days(days: Option<i32>) -> Result<i32, Problem> {
+    let days = days.unwrap_or(DEFAULT_DAYS);
+    require!(
+        (1..=MAX_DAYS).contains(&days),
+        Invalid,
+        "days is {days}; the limit is 1 to {MAX_DAYS}"
+    );
+    Ok(days)
+}
+
+impl Serving {
+    /// Starts a run, or goes on with the unfinished one that has the same inputs.
+    pub async fn start_run(&self, caller: &Caller, new: NewRun) -> Result<Run> {
+        let ledger = self.bookings.ledger(None).await?;
+        let mut change = self.registry.begin(caller).await?;
+        let run = match change.earlier_reply(&new).await? {
+            Some(run) => run,
+            None => {
+                let run = open(&mut change, caller, &ledger, &new).await?;
+                change.commit(run).await?
+            }
+        };
+        self.execute(run.run);
+        Ok(run)
+    }
+
+    pub async fn run(&self, run: i64) -> Result<Run> {
+        Ok(db::runs::get(&self.registry.pool, run).await?.ok_or_else(|| unknown_run(run))?)
+    }
+
+    pub async fn runs(&self, paging: &Paging) -> Result<Page<Run>> {
+        Ok(paging.page(
+            db::runs::list(&self.registry.pool, paging.after()?, paging.rows()).await?,
+            |run| run.run,
+        ))
+    }
+
+    pub async fn run_failures(&self, run: i64, paging: &Paging) -> Result<Page<RunFailure>> {
+        self.run(run).await?;
+        let rows =
+            db::forecasts::failures(&self.registry.pool, run, paging.after()?, paging.rows())
+                .await?;
+        Ok(paging.page(rows, |failure| failure.key))
+    }
+
+    /// Takes up a run whose process has gone. A server does that by itself.
+    pub async fn resume_run(&self, run: i64) -> Result<Run> {
+        let run = self.run(run).await?;
+        require!(
+            run.status != RunStatus::Cancelled,
+            Conflict,
+            "run {} was cancelled; start another",
+            run.run
+        );
+        self.execute(run.run);
+        Ok(run)
+    }
+
+    pub async fn cancel_run(&self, caller: &Caller, run: i64) -> Result<Run> {
+        let run = self.end_run(caller, run, Some(RunStatus::Cancelled)).await?;
+        require!(
+            run.status == RunStatus::Cancelled,
+            Conflict,
+            "run {} has already ended as {}",
+            run.run,
+            run.status
+        );
+        Ok(run)
+    }
+
+    /// Ends a running run, with the given status or with the one that its results earn.
+    async fn end_run(&self, caller: &Caller, run: i64, status: Option<RunStatus>) -> Result<Run> {
+        let mut change = self.registry.begin(caller).await?;
+        let mut run = db::runs::lock(change.db(), run).await?.ok_or_else(|| unknown_run(run))?;
+        if run.status != RunStatus::Running {
+            return Ok(run);
+        }
+        run.status =
+            status.unwrap_or(if run.keys > 0 { RunStatus::Complete } else { RunStatus::Failed });
+        run.digest = Some(layout::run_digest(&db::forecasts::flights(change.db(), run.run).await?));
+        let Run { status, digest, flights_done, keys, keys_failed, keys_without_cutoff, .. } = &run;
+        let detail = json!({
+            "status": status, "digest": digest, "flights_done": flights_done, "keys": keys,
+            "keys_failed": keys_failed, "keys_without_cutoff": keys_without_cutoff,
+        });
+        run.finished_at = Some(
+            change.log(vec![Event::new(EventKind::RunEnded, subject(run.run), detail)]).await?.1,
+        );
+        db::runs::end(change.db(), &run).await?;
+        let run = change.commit(run).await?;
+        if let Err(error) = self.expire_runs().await {
+            tracing::warn!("old runs stay until the next one ends: {error}");
+        }
+        Ok(run)
+    }
+
+    /// A complete run that still has its daily figures.
+    async fn readable_run(&self, run: i64) -> Result<Run> {
+        let found = self.run(run).await?;
+        require!(
+            found.status == RunStatus::Complete,
+            Conflict,
+            "run {run} is {}, not complete",
+            found.status
+        );
+        require!(
+            found.expired_at.is_none(),
+            NotFound,
+            "the daily figures of run {run} have expired"
+        );
+        Ok(found)
+    }
+
+    pub async fn stored_forecasts(
+        &self,
+        flight: Flight,
+        departure: Date,
+        query: StoredQuery,
+    ) -> Result<StoredForecasts> {
+        let channel = query.channel.unwrap_or_default();
+        let Some(found) =
+            db::forecasts::find(&self.registry.pool, query.run, channel, flight, departure).await?
+        else {
+            let latest = async { db::runs::latest(&self.registry.pool, channel).await };
+            let run = match query.run {
+                Some(run) => run,
+                None => latest.await?.ok_or_else(|| {
+                    problem!(NotFound, "{channel} has no complete run; `paxcast run` makes one")
+                })?,
+            };
+            let Run { as_of, days, .. } = self.readable_run(run).await?;
+            return Err(problem!(NotFound, "run {run} (the {days} days after {as_of}) has no forecast for {flight} on {departure}").into());
+        };
+        let mut forecasts = found.row.unpack(&found.figures)?;
+        forecasts.retain(|f| {
+            query.cabin.is_none_or(|cabin| cabin == f.cabin)
+                && query.class.is_none_or(|class| class == f.class)
+        });
+        let db::forecasts::Found { run, channel, release, as_of, .. } = found;
+        require!(
+            !forecasts.is_empty(),
+            NotFound,
+            "run {run} has no forecast for that cabin and class of {flight} on {departure}"
+        );
+        Ok(StoredForecasts { run, channel, release, as_of, flight, departure, forecasts })
+    }
+}
+
+/// Records a run. Nothing works on it until [`Serving::execute`].
+pub(crate) async fn open(
+    change: &mut Change<'_>,
+    caller: &Caller,
+    ledger: &paxcast_bookings::Ledger,
+    new: &NewRun,
+) -> Result<Run> {
+    let (channel, days, as_of) =
+        (new.channel.unwrap_or_default(), check_days(new.days)?, ledger.as_of(new.as_of)?);
+    let release = paxcast_registry::db::releases::current(change.db(), channel)
+        .await?
+        .ok_or_else(|| unknown_channel(channel))?;
+    require!(
+        release > 0,
+        Conflict,
+        "{channel} has no release; `paxcast train --promote {channel}` makes one"
+    );
+    let mut run = Run {
+        run: db::runs::next_number(change.db()).await?,
+        status: RunStatus::Running,
+        channel,
+        release,
+        state: ledger.state,
+        as_of,
+        days,
+        allow_later_cutoff: new.allow_later_cutoff,
+        flights: ledger.flights.len() as i32,
+        flights_done: 0,
+        keys: 0,
+        keys_failed: 0,
+        keys_without_cutoff: 0,
+        digest: None,
+        started_by: caller.owner.clone(),
+        started_at: Time::default(),
+        finished_at: None,
+        expired_at: None,
+    };
+    if let Some(unfinished) = db::runs::running_alike(change.db(), &run).await? {
+        return Ok(unfinished);
+    }
+    db::runs::add_partition(change.db(), run.run).await?;
+    let detail = json!({
+        "channel": channel, "release": release, "state": run.state, "as_of": as_of, "days": days,
+        "allow_later_cutoff": run.allow_later_cutoff, "flights": run.flights,
+    });
+    (_, run.started_at) =
+        change.log(vec![Event::new(EventKind::RunStarted, subject(run.run), detail)]).await?;
+    db::runs::insert(change.db(), &run).await?;
+    Ok(run)
+}

@@ -1,0 +1,337 @@
+//! Chooses a champion for each scope by a backtest on the latest departures.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use paxcast_api::{Family, Key, Scope, Scores};
+use paxcast_forecasting::{Book, Day, Errors};
+use paxcast_models::pickup::Method;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::Result;
+use crate::cells::{Cell, Grid};
+use crate::families::{PickupSettings, Recipe, TRAINING_DAYS};
+use crate::lineup::{FleetFeatures, Lineup, covering};
+
+const REHEARSAL_DAYS: Day = 70;
+const HORIZONS: [Day; 5] = [3, 7, 14, 28, 56];
+/// Above this many flights, every fifth day's forecasts are evidence enough.
+const LARGE_FLEET: usize = 100;
+
+/// The candidates, the one that is trusted most first.
+#[derive(Debug, Clone)]
+pub struct Contest {
+    pub candidates: Vec<Recipe>,
+    /// Those that this build cannot train.
+    pub skipped: Vec<String>,
+}
+
+/// How much evidence it takes to leave a wider scope's champion. There are thousands of keys to be
+/// lucky, so a key needs the most.
+struct Bar {
+    /// The challenger's squared error as a share of the champion's, at most.
+    share: f64,
+    /// Its mean weekly advantage in standard errors, at least.
+    certainty: f64,
+    seats: f64,
+}
+
+const FLEET_BAR: Bar = Bar { share: 0.95, certainty: 2.0, seats: 0.0 };
+const FLIGHT_BAR: Bar = Bar { share: 0.8, certainty: 4.0, seats: 500.0 };
+const KEY_BAR: Bar = Bar { share: 0.5, certainty: 6.0, seats: 500.0 };
+const FEWEST_WEEKS: usize = 4;
+
+/// One candidate's errors in each week of departures.
+type Weeks = [Errors; (REHEARSAL_DAYS / 7) as usize];
+
+impl Bar {
+    fn is_cleared(&self, challenger: &Weeks, champion: &Weeks) -> bool {
+        let gains: Vec<_> = champion
+            .iter()
+            .zip(challenger)
+            .filter(|(week, _)| week.cells > 0)
+            .map(|(a, b)| a.squared - b.squared)
+            .collect();
+        let (count, [theirs, ours]) = (
+            gains.len() as f64,
+            [challenger, champion].map(|weeks| weeks.iter().copied().sum::<Errors>()),
+        );
+        let mean = gains.iter().sum::<f64>() / count;
+        let standard_error =
+            (gains.iter().map(|gain| (gain - mean).powi(2)).sum::<f64>() / (count - 1.0) / count)
+                .sqrt();
+        gains.len() >= FEWEST_WEEKS
+            && ours.actual >= self.seats
+            && theirs.squared < self.share * ours.squared
+            && mean > self.certainty * standard_error
+    }
+
+    /// The best of the candidates that clear the bar, or else the champion.
+    fn choose(&self, candidates: &[Weeks], champion: usize) -> usize {
+        let loss = |index: &usize| candidates[*index].iter().map(|week| week.squared).sum::<f64>();
+        let challengers = (0..candidates.len())
+            .filter(|&index| self.is_cleared(&candidates[index], &candidates[champion]));
+        challengers.min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(champion)
+    }
+}
+
+/// How a candidate did, on the departures that chose the champions and on later ones that did not.
+#[derive(Debug, Clone, Serialize)]
+pub struct Candidate {
+    pub name: String,
+    pub validation: Scores,
+    pub test: Scores,
+    /// The keys that it is the champion of.
+    pub keys: usize,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Verdict {
+    pub candidates: Vec<Candidate>,
+    pub skipped: Vec<String>,
+}
+
+/// The candidates as they would have been some weeks ago, and how they then did.
+pub(crate) struct Rehearsal {
+    pub grid: Grid,
+    pub validation: RangeInclusive<Day>,
+    pub test: RangeInclusive<Day>,
+    pub recipes: Vec<Recipe>,
+    lineups: Vec<Lineup>,
+    /// The fleet's champion at `*/*/*`, and any narrower scope's that differs from the wider one's.
+    champions: BTreeMap<Scope, usize>,
+    /// Each key's errors under its champion, in validation and in test.
+    scores: BTreeMap<Key, [Errors; 2]>,
+    pub verdict: Verdict,
+}
+
+impl Contest {
+    /// Pickup brings two more of its variants along.
+    pub fn new(mut candidates: Vec<Recipe>) -> Self {
+        candidates.sort_by_key(|recipe| {
+            (recipe.family() != Family::Pooled, recipe.family() != Family::Pickup)
+        });
+        if candidates.iter().any(|recipe| recipe.family() == Family::Pickup) {
+            for (method, weeks) in [(Method::Additive, 52), (Method::Gross, 8)] {
+                let variant = Recipe::Pickup(PickupSettings { method, weeks, by_weekday: true });
+                candidates.extend(
+                    candidates
+                        .iter()
+                        .all(|other| other.name() != variant.name())
+                        .then_some(variant),
+                );
+            }
+        }
+        let (candidates, skipped): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|recipe| recipe.ensure_available().is_ok());
+        Self { candidates, skipped: skipped.iter().map(Recipe::name).collect() }
+    }
+
+    pub(crate) fn rehearse(&self, books: &Arc<[Book]>, today: Day) -> Result<Rehearsal> {
+        let first = books
+            .iter()
+            .filter_map(|book| book.as_of(today).departures(today - TRAINING_DAYS..=today).next())
+            .min();
+        let days = ((today - first.unwrap_or(today)) / 2).min(REHEARSAL_DAYS);
+        let (start, test_from, stride) =
+            (today - days, today - days / 5 + 1, if books.len() > LARGE_FLEET { 5 } else { 1 });
+        let grid = Grid::new(start + 1..=today, &HORIZONS)
+            .with_origins(|origin| origin >= start && (origin - start) % stride == 0);
+        let lineups = self
+            .candidates
+            .iter()
+            .map(|recipe| recipe.lineup(books, start))
+            .collect::<Result<Vec<_>>>()?;
+        // A candidate that could not be fitted then is out, unless none could: the simplest stays.
+        let mut entries: Vec<_> = self.candidates.iter().cloned().zip(lineups).collect();
+        match entries.iter().any(|(_, lineup)| !lineup.is_empty()) {
+            true => entries.retain(|(_, lineup)| !lineup.is_empty()),
+            false => entries.sort_by_key(|(recipe, _)| recipe.family() != Family::Pickup),
+        }
+        let (recipes, lineups): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+
+        let fleet = FleetFeatures::new(books.clone());
+        let of_flight = |book: &Book| {
+            let mut keys: Vec<_> = grid
+                .keys(book)
+                .into_iter()
+                .map(|key| (key, vec![(Weeks::default(), Errors::default()); lineups.len()]))
+                .collect();
+            for (candidate, lineup) in lineups.iter().enumerate() {
+                for cell in grid.cells(book, lineup, &fleet) {
+                    let (weeks, test) = &mut keys[cell.key].1[candidate];
+                    *if cell.departure < test_from {
+                        &mut weeks[(cell.departure - start - 1) as usize / 7]
+                    } else {
+                        test
+                    } += cell.errors();
+                }
+            }
+            keys
+        };
+        let flights: Vec<_> = books.par_iter().map(of_flight).collect();
+        let total = |keys: &mut dyn Iterator<Item = &(Key, Vec<(Weeks, Errors)>)>| {
+            let mut sums = vec![Weeks::default(); recipes.len()];
+            for (sum, (weeks, _)) in keys.flat_map(|(_, candidates)| candidates.iter().enumerate())
+            {
+                sums[sum].iter_mut().zip(weeks).for_each(|(sum, week)| *sum += *week);
+            }
+            sums
+        };
+
+        let overall = total(&mut flights.iter().flatten());
+        let widest = FLEET_BAR.choose(&overall, 0);
+        let (mut champions, mut scores, mut held) =
+            (BTreeMap::from([(Scope::ALL, widest)]), BTreeMap::new(), vec![0; recipes.len()]);
+        for (book, keys) in books.iter().zip(&flights) {
+            let wider = FLIGHT_BAR.choose(&total(&mut keys.iter()), widest);
+            champions.extend((wider != widest).then_some((Scope::of_flight(book.flight), wider)));
+            for entry @ (key, candidates) in keys {
+                let own = KEY_BAR.choose(&total(&mut [entry].into_iter()), wider);
+                champions.extend((own != wider).then_some(((*key).into(), own)));
+                scores.insert(*key, [candidates[own].0.into_iter().sum(), candidates[own].1]);
+                held[own] += 1;
+            }
+        }
+        let candidate = |(index, recipe): (usize, &Recipe)| Candidate {
+            name: recipe.name(),
+            validation: overall[index].into_iter().sum::<Errors>().scores(),
+            test: flights
+                .iter()
+                .flatten()
+                .map(|(_, candidates)| candidates[index].1)
+                .sum::<Errors>()
+                .scores(),
+            keys: held[index],
+        };
+        let verdict = Verdict {
+            candidates: recipes.iter().enumerate().map(candidate).collect(),
+            skipped: self.skipped.clone(),
+        };
+        Ok(Rehearsal {
+            grid,
+            validation: start + 1..=test_from - 1,
+            test: test_from..=today,
+            recipes,
+            lineups,
+            champions,
+            scores,
+            verdict,
+        })
+    }
+}
+
+/// One version to publish: a candidate's model for `fitted_for`, under `scope`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Seat {
+    pub scope: Scope,
+    pub candidate: usize,
+    pub fitted_for: Scope,
+}
+
+impl Rehearsal {
+    /// The fewest routes that give every key its champion.
+    pub fn seats(&self, books: &[Book], today: Day) -> Vec<Seat> {
+        let made: Vec<BTreeMap<_, _>> = self
+            .recipes
+            .iter()
+            .map(|recipe| {
+                recipe.scopes(books, today).into_iter().map(|scope| (scope, ())).collect()
+            })
+            .collect();
+        let mut seats = BTreeMap::new();
+        // Wider scopes come first, and narrower ones overwrite them.
+        for (&scope, &candidate) in &self.champions {
+            let wider = [scope.flight().map(Scope::of_flight), Some(Scope::ALL)]
+                .into_iter()
+                .flatten()
+                .find(|wider| made[candidate].contains_key(wider));
+            match wider {
+                Some(fitted_for) => _ = seats.insert(scope, Seat { scope, candidate, fitted_for }),
+                None if scope == Scope::ALL => seats.extend(
+                    made[candidate]
+                        .keys()
+                        .map(|&own| (own, Seat { scope: own, candidate, fitted_for: own })),
+                ),
+                None => {}
+            }
+        }
+        seats.into_values().collect()
+    }
+
+    /// The champions as they were at the start of the rehearsal.
+    pub fn cells(&self, grid: &Grid, book: &Book, fleet: &FleetFeatures) -> Vec<Cell> {
+        let entrant = |key: Key| {
+            Some((key.into(), covering(&self.lineups[*covering(&self.champions, key)?.1], key)?))
+        };
+        let chosen: Vec<(Scope, _)> = grid.keys(book).into_iter().filter_map(entrant).collect();
+        // Keys that share a model keep its scope, and so share the work of preparing it.
+        let is_uniform = chosen.array_windows().all(|[(_, a), (_, b)]| std::ptr::eq(a.1, b.1));
+        let lineup = chosen
+            .into_iter()
+            .map(|(own, (wide, entrant))| (if is_uniform { wide } else { own }, entrant.clone()));
+        grid.cells(book, &lineup.collect(), fleet)
+    }
+
+    /// The champions' scores on a scope's keys.
+    pub fn metrics(&self, scope: Scope) -> BTreeMap<String, f64> {
+        let within = self.scores.iter().filter(|(key, _)| {
+            scope.flight().is_none_or(|flight| flight == key.flight)
+                && key.scopes().contains(&scope)
+        });
+        let sum = |period: usize| within.clone().map(|(_, errors)| errors[period]).sum();
+        metrics("validation", sum(0)).into_iter().chain(metrics("test", sum(1))).collect()
+    }
+}
+
+/// Scores under names such as `test_wape`.
+pub(crate) fn metrics(period: &str, errors: Errors) -> BTreeMap<String, f64> {
+    let Scores { wape, rmse, bias, coverage, pinball, .. } = errors.scores();
+    let named = [
+        ("wape", wape),
+        ("rmse", rmse),
+        ("bias", bias),
+        ("coverage", coverage),
+        ("pinball", pinball),
+    ];
+    named
+        .into_iter()
+        .filter_map(|(name, score)| {
+            Some((format!("{period}_{name}"), (score? * 1e4).round() / 1e4))
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A week for each error, on a key that sold `seats` in it.
+    fn weeks(errors: &[f32], seats: f32) -> Weeks {
+        std::array::from_fn(|week| {
+            errors
+                .get(week)
+                .map_or_else(Errors::default, |error| Errors::of(seats + error, None, seats))
+        })
+    }
+
+    #[test]
+    fn a_challenger_needs_a_steady_lead_on_enough_seats() {
+        let champion = [10.0, 11.0, 9.0, 10.0, 12.0, 10.0];
+        for (challenger, seats, wins) in [
+            (&[3.0, 4.0, 3.0, 2.0, 4.0, 3.0][..], 100.0, true),
+            (&[3.0, 4.0, 3.0, 2.0, 4.0, 3.0], 5.0, false),
+            (&[0.0, 0.0, 0.0, 0.0, 0.0, 15.0], 100.0, false),
+            (&[9.0, 10.0, 8.0, 9.0, 11.0, 9.0], 100.0, false),
+        ] {
+            assert_eq!(
+                KEY_BAR.choose(&[weeks(&champion, seats), weeks(challenger, seats)], 0),
+                usize::from(wins),
+                "{challenger:?}"
+            );
+        }
+        assert_eq!(KEY_BAR.choose(&[weeks(&champion[..3], 900.0), weeks(&[0.0; 3], 900.0)], 0), 0);
+    }
+}

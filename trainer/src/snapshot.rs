@@ -1,0 +1,137 @@
+//! The bookings that a model was fitted to, as Parquet in one canonical order.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::Write;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex};
+
+use paxcast_api::client::Content;
+use paxcast_api::{DatasetRole, DatasetUse, Digest, Scope};
+use paxcast_forecasting::{Book, Day, Event, Series, date};
+use paxcast_tables::{Field, Format, Kind, Writer};
+use tempfile::NamedTempFile;
+
+use crate::{Result, unwritable};
+
+const COLUMNS: [(&str, Kind); 7] = [
+    ("flight", Kind::Text),
+    ("departure_date", Kind::Date),
+    ("cabin", Kind::Text),
+    ("booking_class", Kind::Text),
+    ("booked_on", Kind::Date),
+    ("seats", Kind::Integer),
+    ("fare", Kind::Float),
+];
+
+/// Some keys' events for some departures, as known on one day.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Slice {
+    pub scope: Scope,
+    pub departures: RangeInclusive<Day>,
+    pub today: Day,
+    pub fares: bool,
+}
+
+/// The books of a scope's flights.
+pub fn books_in(books: &[Book], scope: Scope) -> impl Iterator<Item = &Book> {
+    books.iter().filter(move |book| scope.flight().is_none_or(|flight| flight == book.flight))
+}
+
+/// A scope's known keys within one flight.
+pub fn series_in(book: &Book, scope: Scope, today: Day) -> impl Iterator<Item = Series<'_>> {
+    book.as_of(today).series().filter(move |series| series.key().scopes().contains(&scope))
+}
+
+type Snapshot = (DatasetUse, Content);
+
+/// Writes each slice of some books once.
+pub struct Snapshots {
+    pub books: Arc<[Book]>,
+    /// The whole fleet's lie in temporary files.
+    fleet: Mutex<HashMap<Slice, (Snapshot, NamedTempFile)>>,
+}
+
+impl Snapshots {
+    pub fn new(books: Arc<[Book]>) -> Self {
+        Self { books, fleet: Mutex::default() }
+    }
+
+    pub fn get(&self, role: DatasetRole, slice: &Slice) -> Result<Snapshot> {
+        let describe = |digest, size| {
+            let imports: BTreeSet<_> = books_in(&self.books, slice.scope)
+                .flat_map(|book| &book.imports)
+                .copied()
+                .collect();
+            let name = format!(
+                "{} as of {}.parquet",
+                slice.scope.to_string().replace('/', "-").replace('*', "all"),
+                date(slice.today)
+            );
+            DatasetUse {
+                role,
+                name,
+                digest,
+                size,
+                content: None,
+                imports: imports.into_iter().collect(),
+            }
+        };
+        if slice.scope.flight().is_some() {
+            let bytes = self.write(slice, Vec::new())?;
+            return Ok((
+                describe(Digest::of(&bytes), bytes.len() as u64),
+                Content::Memory(bytes.into()),
+            ));
+        }
+        let mut fleet = self.fleet.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if !fleet.contains_key(slice) {
+            let file = self.write(slice, NamedTempFile::new().map_err(unwritable)?)?;
+            let (digest, size) = file.reopen().and_then(Digest::of_reader).map_err(unwritable)?;
+            fleet.insert(
+                slice.clone(),
+                ((describe(digest, size), Content::File(file.path().into(), size)), file),
+            );
+        }
+        let ((dataset, content), _) = &fleet[slice];
+        Ok((DatasetUse { role, ..dataset.clone() }, content.clone()))
+    }
+
+    fn write<W: Write + Send>(&self, slice: &Slice, out: W) -> Result<W> {
+        let width = COLUMNS.len() - usize::from(!slice.fares);
+        let mut writer =
+            Writer::new(Format::Parquet, out, &COLUMNS[..width]).map_err(unwritable)?;
+        for book in books_in(&self.books, slice.scope) {
+            let all: Vec<_> = series_in(book, slice.scope, slice.today).collect();
+            let mut with_events = BTreeSet::new();
+            for (index, series) in all.iter().enumerate() {
+                let key = series.key();
+                for curve in series.curves(slice.departures.clone()) {
+                    // A departure that operated without a booking is part of the data too.
+                    let is_silent = curve.events.is_empty()
+                        && index + 1 == all.len()
+                        && !with_events.contains(&curve.departure);
+                    let marker = [Event {
+                        booked: curve.departure.min(slice.today),
+                        seats: 0,
+                        fare: f32::NAN,
+                    }];
+                    with_events.extend(curve.events.first().map(|_| curve.departure));
+                    let departure = date(curve.departure);
+                    for event in if is_silent { &marker } else { curve.events } {
+                        let row = [
+                            Field::Text(key.flight.as_str()),
+                            Field::Date(departure),
+                            Field::Text(key.cabin.as_str()),
+                            Field::Text(key.class.as_str()),
+                            Field::Date(date(event.booked)),
+                            Field::Integer(event.seats),
+                            Field::Float(event.fare),
+                        ];
+                        writer.row(&row[..width]).map_err(unwritable)?;
+                    }
+                }
+            }
+        }
+        writer.finish().map_err(unwritable)
+    }
+}
