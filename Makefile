@@ -5,7 +5,8 @@ export PATH := $(PATH):$(CACHE)/minio/bin
 
 # Found by the shell, because make would look before the folder is there.
 WITH_TORCH = export LIBTORCH=$$(echo $(CACHE)/torch/lib/python3*/site-packages/torch) &&
-TEST = $(WITH_TORCH) LD_LIBRARY_PATH=$$LIBTORCH/lib NEURALFORECAST_PYTHON=$(CACHE)/torch/bin/python \
+TEST = $(WITH_TORCH) LD_LIBRARY_PATH=$$LIBTORCH/lib \
+	NEURALFORECAST_PYTHON=$(CACHE)/torch/bin/python AUDITOR_PYTHON=$(TOOLS)/python \
 	cargo test --locked --workspace --features paxcast-tests/torch
 
 .PHONY: demo build slim test lint openapi dist bench
@@ -24,7 +25,7 @@ slim:
 	install -D $(BUILD)/release/paxcast $(BUILD)/slim/paxcast
 
 test:
-	@scripts/provide postgres minio torch neuralforecast
+	@scripts/provide postgres minio torch neuralforecast tools
 	$(TEST)
 
 lint:
@@ -50,5 +51,5 @@ dist: slim
 
 # `make bench SUITES=serving` runs one suite.
 bench: slim build
-	@scripts/provide postgres wrk neuralforecast mlflow mlserver duckdb
+	@scripts/provide postgres wrk neuralforecast mlflow mlserver polars
 	python3 -m bench $(BUILD)/release/paxcast --slim $(BUILD)/slim/paxcast $(SUITES)

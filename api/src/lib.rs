@@ -4,6 +4,9 @@
 mod text;
 
 mod accuracy;
+mod approval;
+mod custody;
+mod lineage;
 mod bookings;
 pub mod client;
 mod dates;
@@ -19,6 +22,9 @@ mod token;
 mod version;
 
 pub use accuracy::*;
+pub use approval::*;
+pub use custody::*;
+pub use lineage::*;
 pub use bookings::*;
 pub use dates::*;
 pub use digest::*;

@@ -11,7 +11,8 @@ word_enum! {
         VersionPublished, VersionRepublished, VersionAnnotated, BlobStored, ReleaseCreated,
         TokenIssued, TokenRevoked, AccessRefused,
         BookingsImported, BookingsWithdrawn, RunStarted, RunEnded, RunExpired, ScheduleSet,
-        ScheduleRemoved, SettingChanged,
+        ScheduleRemoved, SettingChanged, ChannelProtected, ProtectionLifted, ReleaseProposed, ProposalRejected,
+        VersionQuarantined, QuarantineLifted, BlobFreed, BlobRestored,
     }
 }
 
@@ -28,17 +29,24 @@ pub struct LogEntry {
     pub detail: Value,
     /// The hash of the entry before; all zeros for the first.
     pub previous: Digest,
-    /// The SHA-256 of the canonical JSON of the other fields.
+    /// The SHA-256 of the 32 bytes of `previous` followed by those of the body's digest.
     pub hash: Digest,
 }
 
 impl LogEntry {
+    /// The SHA-256 of the canonical JSON of all but the two hashes. With it, a chain can be followed
+    /// past an entry that is not shown.
+    pub fn body_digest(&self) -> Digest {
+        let Self { seq, at, actor, kind, subject, detail, previous: _, hash: _ } = self;
+        Digest::of_json(&json!({ "seq": seq, "at": at, "actor": actor, "kind": kind, "subject": subject, "detail": detail }))
+    }
+
+    pub fn link(previous: Digest, body: Digest) -> Digest {
+        Digest::of([previous.0, body.0].as_flattened())
+    }
+
     pub fn computed_hash(&self) -> Digest {
-        let Self { seq, at, actor, kind, subject, detail, previous, hash: _ } = self;
-        Digest::of_json(&json!({
-            "seq": seq, "at": at, "actor": actor, "kind": kind, "subject": subject,
-            "detail": detail, "previous": previous,
-        }))
+        Self::link(self.previous, self.body_digest())
     }
 }
 
@@ -51,6 +59,9 @@ pub struct LogFilter {
     pub subject: Option<String>,
     pub since: Option<Time>,
     pub until: Option<Time>,
+    /// Otherwise the newest come first.
+    #[serde(default)]
+    pub oldest_first: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -60,6 +71,8 @@ pub struct Verification {
     /// The hash of the last entry.
     pub head: Digest,
     pub versions: u64,
+    /// Departures in stored runs.
+    pub forecasts: u64,
     pub blobs: u64,
     pub bytes: u64,
     pub findings: Vec<Finding>,

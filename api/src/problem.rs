@@ -9,7 +9,7 @@ word_enum! {
     Code {
         BadRequest, Unauthenticated, Forbidden, NotFound, NoRoute, MethodNotAllowed, Conflict,
         StaleRelease, IdempotencyKeyReused, TooLarge, Invalid, Ambiguous, InvalidModel,
-        UnsupportedModel, InvalidInput, NotRunnable, LaterCutoff, BadRows, Overlap, DigestMismatch, BlobMissing, Overloaded,
+        UnsupportedModel, InvalidInput, NotRunnable, LaterCutoff, Quarantined, Freed, BadRows, Overlap, DigestMismatch, BlobMissing, Overloaded,
         Damaged, Internal, Unavailable,
     }
 }
@@ -22,7 +22,8 @@ impl Code {
             Self::Forbidden => StatusCode::FORBIDDEN,
             Self::NotFound | Self::NoRoute => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Conflict | Self::Overlap | Self::StaleRelease | Self::IdempotencyKeyReused => {
+            Self::Conflict | Self::Quarantined | Self::Freed
+ | Self::Overlap | Self::StaleRelease | Self::IdempotencyKeyReused => {
                 StatusCode::CONFLICT
             }
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

@@ -18,6 +18,8 @@ pub struct ChannelSummary {
     pub release: i32,
     pub routes: i32,
     pub released_at: Option<Time>,
+    /// Whether a release needs a second person.
+    pub protected: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -84,13 +86,18 @@ pub struct ReleaseReply {
     pub channel: Channel,
     /// Where the channel stands now.
     pub release: i32,
-    /// False for a dry run, and if there was nothing to change.
+    /// False for a dry run, for a proposal, and if there was nothing to change.
     pub created: bool,
     /// For a rollback, the release whose routes came back.
     pub restores: Option<i32>,
     pub added: i32,
     pub changed: i32,
     pub removed: i32,
+    /// On a protected channel, the proposal that waits for approval, or that was approved.
+    pub proposal: Option<i64>,
+    /// Versions that were selected but left out, because they are in quarantine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quarantined: Vec<VersionId>,
     /// Listed for a dry run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<Vec<RouteChange>>,
@@ -109,6 +116,9 @@ pub struct Release {
     pub reason: Option<String>,
     pub released_by: String,
     pub released_at: Time,
+    pub proposal: Option<i64>,
+    /// For a rollback, who approved the release that it restores.
+    pub approved_by: Option<String>,
 }
 
 /// A channel as it is now (`production`), or at one of its releases (`production@7`).

@@ -15,6 +15,8 @@ word_enum! {
         Publish,
         /// Promote and roll back.
         Release,
+        /// Approve proposals and quarantine versions.
+        Approve,
         /// Download the data that models were trained on.
         ReadData,
         /// Read the log and verify.
@@ -29,7 +31,7 @@ impl Role {
         match self {
             Self::Reader => matches!(permission, Read),
             Self::Publisher => matches!(permission, Read | Publish | Release | ReadData),
-            Self::Approver => matches!(permission, Read | Release | Audit),
+            Self::Approver => matches!(permission, Read | Release | Approve | Audit),
             Self::Auditor => matches!(permission, Read | ReadData | Audit),
             Self::Admin => true,
         }

@@ -82,6 +82,17 @@ impl Manifest {
         ]))
     }
 
+    /// Every file that it names, with whether its bytes are stored.
+    pub fn named_files(&self) -> impl Iterator<Item = (Digest, bool)> {
+        let sources = self.sources.iter().map(|file| (file.digest, self.weights.is_none()));
+        self.weights.map(|weights| (weights, true)).into_iter().chain(sources)
+    }
+
+    /// The model's stored files, and then its datasets.
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        self.files().into_iter().map(|(_, digest)| digest).chain(self.datasets.iter().map(|dataset| dataset.digest))
+    }
+
     /// The stored files that make the model, by name.
     pub fn files(&self) -> Vec<(&str, Digest)> {
         match self.weights {
@@ -163,9 +174,8 @@ impl NewVersion {
 
     /// The blobs that have to be stored for this version.
     pub fn blobs(&self) -> Vec<Digest> {
-        let datasets = self.manifest.datasets.iter().filter(|_| !self.hash_only);
-        let files = self.manifest.files().into_iter().map(|(_, digest)| digest);
-        files.chain(datasets.map(|dataset| dataset.digest)).collect()
+        let wanted = if self.hash_only { self.manifest.files().len() } else { usize::MAX };
+        self.manifest.blobs().take(wanted).collect()
     }
 }
 
@@ -231,6 +241,9 @@ pub struct Version {
     pub manifest: Manifest,
     /// Where it serves now.
     pub routes: Vec<InService>,
+    pub quarantined: bool,
+    /// Whether `gc` has freed its files. Publishing it again restores them.
+    pub freed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

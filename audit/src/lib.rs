@@ -1,6 +1,49 @@
-//! What spans the registry, the bookings and the runs: verification and its route.
+//! What spans the registry, the bookings and the runs: lineage, verification, evidence, retention
+//! and backup, and their routes.
 
+pub mod backup;
+pub mod chain;
+pub mod evidence;
+mod gc;
 pub mod http;
+mod lineage;
+mod signing;
 mod verify;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::extract::FromRef;
+pub use http::to_csv;
+use paxcast_registry::Registry;
+use paxcast_serving::Serving;
+pub use signing::check_signature;
 pub use verify::verify;
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Auditor {
+    serving: Serving,
+    /// The file of the key that signs checkpoints. It is made on first use.
+    signing_key: Option<Arc<PathBuf>>,
+}
+
+impl Auditor {
+    pub fn new(serving: Serving, signing_key: Option<PathBuf>) -> Self {
+        Self { serving, signing_key: signing_key.map(Arc::new) }
+    }
+
+    fn registry(&self) -> &Registry {
+        &self.serving.registry
+    }
+}
+
+impl FromRef<Auditor> for Registry {
+    fn from_ref(auditor: &Auditor) -> Self {
+        auditor.registry().clone()
+    }
+}
+
+fn finding(subject: impl ToString, problem: impl ToString) -> paxcast_api::Finding {
+    paxcast_api::Finding { subject: subject.to_string(), problem: problem.to_string() }
+}

@@ -86,9 +86,7 @@ pub async fn withdraw(db: &mut PgConnection, withdrawal: i64, import: i64) -> Re
 
 /// A partition for each year of departures keeps the flown ones out of the open ones' way.
 pub async fn add_partitions(db: &mut PgConnection, years: &[i32]) -> Result<()> {
-    let sql = "SELECT add_partition('booking_chunks', year::text,
-                   format('FROM (%L) TO (%L)', year || '-01-01', year + 1 || '-01-01'))
-               FROM unnest($1) AS year";
+    let sql = "SELECT add_partition('booking_chunks', year) FROM unnest($1) AS year";
     query(sql).bind(years).execute(db).await.map(drop)
 }
 

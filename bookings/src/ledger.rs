@@ -134,7 +134,7 @@ impl Bookings {
         db::withdraw(change.db(), withdrawal, import).await?;
         let detail = json!({ "withdrawal": withdrawal, "reason": reason });
         change
-            .log(vec![Event::new(EventKind::BookingsWithdrawn, format!("import@{import}"), detail)])
+            .log(vec![Event::new(EventKind::BookingsWithdrawn, format!("import:{import}"), detail)])
             .await?;
         change.commit(Import { withdrawn: Some(withdrawal), ..found }).await
     }

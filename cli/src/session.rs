@@ -22,6 +22,7 @@ use crate::settings::{Settings, given};
 pub struct Storage {
     pub registry: Registry,
     spool: PathBuf,
+    pub signing_key: Option<PathBuf>,
     /// Stops, if nobody else uses it, when this is dropped.
     pub postgres: Option<Arc<Postgres>>,
 }
@@ -46,7 +47,9 @@ impl Storage {
         // The usual temporary folder is often in memory, and an export can be a hundred gigabytes.
         let has_directory = postgres.is_some() || settings.data_dir.is_some();
         let spool = if has_directory { settings.data_directory()? } else { std::env::temp_dir() };
-        Ok(Self { registry: Registry::new(pool, blobs), spool, postgres })
+        let signing_key = given(&settings.signing_key).map(std::path::absolute).transpose()?;
+        let signing_key = signing_key.or_else(|| has_directory.then(|| spool.join("signing.key")));
+        Ok(Self { registry: Registry::new(pool, blobs), spool, signing_key, postgres })
     }
 
     pub fn serving(&self, options: Options) -> Result<Serving> {
@@ -72,7 +75,7 @@ impl Session {
             return Ok(Self { client: Client::new(url, token)?, storage: None });
         }
         let storage = Storage::open(settings).await?;
-        let router = server::api(&storage.serving(Options::default())?).into();
+        let router = server::api(&storage, &storage.serving(Options::default())?).into();
         Ok(Self { client: in_process(router)?, storage: Some(storage) })
     }
 
@@ -87,7 +90,7 @@ impl Session {
 fn in_process(router: axum::Router) -> Result<Client> {
     let owner = whoami::username()
         .unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
-    let caller = Caller { owner, role: Role::Admin, idempotency_key: None };
+    let caller = Caller { owner, role: Role::Admin, token: None, idempotency_key: None };
     let router = router.with_state(());
     let answer = move |request: http::Request<reqwest::Body>| {
         let mut request = request.map(Body::new);

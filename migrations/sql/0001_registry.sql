@@ -43,13 +43,17 @@ CREATE TABLE tokens (
     issued_by  text NOT NULL,
     issued_at  timestamptz NOT NULL,
     expires_at timestamptz,
-    revoked_at timestamptz
+    revoked_at timestamptz,
+    -- Null for a token that was issued in-process.
+    issuer_token bigint
 );
 
 -- A row is written only after its bytes are durable in the object store.
 CREATE TABLE blobs (
     digest bytea PRIMARY KEY,
-    size   bigint NOT NULL
+    size   bigint NOT NULL,
+    -- When a version or an import last named it, which is the age that `gc` goes by.
+    used_at timestamptz NOT NULL DEFAULT now()
 );
 
 CREATE TABLE datasets (
@@ -92,7 +96,7 @@ CREATE TABLE versions (
     PRIMARY KEY (scope, version),
     CONSTRAINT one_version_per_content UNIQUE (scope, content)
 );
-CREATE INDEX versions_by_weights ON versions (weights);
+CREATE INDEX versions_by_digest ON versions (digest);
 
 -- Apart from `versions`, so that listing and routing read narrow rows.
 CREATE TABLE manifests (
@@ -109,6 +113,8 @@ CREATE TABLE version_datasets (
     FOREIGN KEY (scope, version) REFERENCES versions
 );
 
+CREATE INDEX version_datasets_by_version ON version_datasets (scope, version);
+
 CREATE TABLE annotations (
     scope   text COLLATE "C" NOT NULL,
     version integer NOT NULL,
@@ -123,7 +129,8 @@ CREATE INDEX annotations_by_tag ON annotations USING gin (tags);
 CREATE TABLE channels (
     channel text COLLATE "C" PRIMARY KEY,
     release integer NOT NULL DEFAULT 0,
-    routes  integer NOT NULL DEFAULT 0
+    routes  integer NOT NULL DEFAULT 0,
+    protected boolean NOT NULL DEFAULT false
 );
 INSERT INTO channels (channel) VALUES ('production'), ('staging'), ('classic');
 
@@ -139,6 +146,9 @@ CREATE TABLE releases (
     reason      text,
     released_by text NOT NULL,
     released_at timestamptz NOT NULL,
+    proposal    bigint,
+    -- A rollback carries the approver of the release that it restores.
+    approved_by text,
     PRIMARY KEY (channel, release)
 );
 CREATE INDEX releases_by_time ON releases (channel, released_at);

@@ -53,15 +53,3 @@ CREATE TABLE booking_chunks (
 CREATE INDEX booking_chunks_by_flight ON booking_chunks (flight, month);
 ALTER TABLE booking_chunks
     ALTER events SET STORAGE EXTERNAL, ALTER fares SET STORAGE EXTERNAL, ALTER ids SET STORAGE EXTERNAL;
-
--- Attaching, unlike CREATE TABLE ... PARTITION OF, does not block readers.
-CREATE FUNCTION add_partition(parent text, suffix text, bounds text) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
-DECLARE
-    child text := parent || '_' || suffix;
-BEGIN
-    IF to_regclass(child) IS NULL THEN
-        EXECUTE format('CREATE TABLE %I (LIKE %I INCLUDING STORAGE)', child, parent);
-        EXECUTE format('ALTER TABLE %I ATTACH PARTITION %I FOR VALUES %s', parent, child, bounds);
-    END IF;
-END $$;

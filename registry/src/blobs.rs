@@ -159,6 +159,20 @@ impl Blobs {
         if actual == digest { Ok(size) } else { Err(altered(digest).into()) }
     }
 
+    pub async fn exists(&self, digest: Digest) -> Result<bool> {
+        match self.store.head(&path(digest)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
+    }
+
+    pub async fn delete(&self, digest: Digest) -> Result<()> {
+        match self.store.delete(&path(digest)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            deleted => Ok(deleted?),
+        }
+    }
+
     async fn find(&self, digest: Digest) -> Result<GetResult> {
         self.store.get(&path(digest)).await.map_err(|error| match error {
             object_store::Error::NotFound { .. } => {

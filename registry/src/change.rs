@@ -1,6 +1,6 @@
 //! A transaction that is logged and safe to repeat.
 
-use paxcast_api::{Digest, EventKind, LogEntry, Role, Time, problem, require};
+use paxcast_api::{Digest, EventKind, LogEntry, Permission, Role, Time, problem, require};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,13 +13,15 @@ use crate::{Registry, Result, db};
 pub struct Caller {
     pub owner: String,
     pub role: Role,
+    /// `None` for the in-process CLI and for the server itself.
+    pub token: Option<i64>,
     pub idempotency_key: Option<String>,
 }
 
 impl Caller {
     /// The server acting by itself.
     pub fn system(name: impl Into<String>) -> Self {
-        Self { owner: name.into(), role: Role::Publisher, idempotency_key: None }
+        Self { owner: name.into(), role: Role::Publisher, token: None, idempotency_key: None }
     }
 }
 
@@ -50,6 +52,16 @@ impl Registry {
     /// A transaction for reading, in which the database stands still.
     pub async fn begin_snapshot(&self) -> Result<Transaction<'static, Postgres>> {
         Ok(self.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY").await?)
+    }
+
+    /// Refuses, on the record, unless the caller's role has the permission.
+    pub async fn demand(&self, caller: &Caller, permission: Permission, subject: impl FnOnce() -> String) -> Result<()> {
+        if caller.role.allows(permission) {
+            return Ok(());
+        }
+        let why = format!("the role {} lacks the permission {permission}", caller.role);
+        self.record(caller, Event::new(EventKind::AccessRefused, subject(), serde_json::json!({ "why": why }))).await?;
+        Err(problem!(Forbidden, "{why}; use a token of another role").into())
     }
 
     /// Logs something that changes nothing else.

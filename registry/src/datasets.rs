@@ -19,7 +19,7 @@ impl Registry {
     }
 
     pub async fn missing_blobs(&self, mut digests: Vec<Digest>) -> Result<Vec<Digest>> {
-        let stored = db::datasets::blob_sizes(&self.pool, &digests).await?;
+        let stored = db::blobs::sizes(&self.pool, &digests).await?;
         digests.retain(|digest| !stored.contains_key(digest));
         Ok(digests)
     }
@@ -32,11 +32,9 @@ impl Registry {
     ) -> Result<Blob> {
         let size = self.blobs.put_stream(digest, chunks).await?;
         let mut change = self.begin(caller).await?;
-        if db::datasets::add_blobs(change.db(), &[(digest, size)].into()).await? > 0 {
-            change
-                .log(vec![Event::new(EventKind::BlobStored, digest, json!({ "size": size }))])
-                .await?;
-        }
+        let mut events = change.rely_on(&self.blobs, &[(digest, size)].into()).await?;
+        events.push(Event::new(EventKind::BlobStored, digest, json!({ "size": size })));
+        change.log(events).await?;
         change.commit(Blob { digest, size }).await
     }
 }

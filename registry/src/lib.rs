@@ -7,6 +7,7 @@ mod annotations;
 mod blobs;
 mod change;
 mod compare;
+mod custody;
 mod database;
 mod datasets;
 pub mod db;
@@ -29,6 +30,7 @@ pub use database::connect;
 pub use error::{Error, Result};
 use sqlx::PgPool;
 pub use store::open_store;
+pub use versions::read_version;
 use tokio::sync::watch;
 
 /// A handle on the database and the object store. Clones share everything.

@@ -41,12 +41,12 @@ impl Registry {
         let hash = Digest::of(&secret);
         let NewToken { owner, role, expires_at } = new;
         let owner = owner.trim().to_owned();
-        let detail = json!({ "role": role, "expires_at": expires_at, "hash": hash });
+        let detail = json!({ "role": role, "expires_at": expires_at, "hash": hash, "issuer_token": caller.token });
         let (id, issued_at) =
             change.log(vec![Event::new(EventKind::TokenIssued, &owner, detail)]).await?;
         let issued_by = caller.owner.clone();
         let token = Token { id, owner, role, issued_by, issued_at, expires_at, revoked_at: None };
-        db::tokens::insert(change.db(), &token, hash).await?;
+        db::tokens::insert(change.db(), &token, hash, caller.token).await?;
         Ok(IssuedToken { token: secret, details: change.commit(token).await? })
     }
 
@@ -92,7 +92,7 @@ impl Registry {
             Unauthenticated,
             "this token has expired; ask an admin for another"
         );
-        Ok(Caller { owner: token.owner.clone(), role: token.role, idempotency_key: None })
+        Ok(Caller { owner: token.owner.clone(), role: token.role, token: Some(token.id), idempotency_key: None })
     }
 
     pub(crate) async fn refresh_tokens(&self) -> Result<()> {

@@ -26,19 +26,7 @@ impl Registry {
     }
 
     pub async fn version(&self, id: VersionId) -> Result<Version> {
-        let mut db = self.pool.acquire().await?;
-        let summary =
-            db::versions::summary(&mut db, id).await?.ok_or_else(|| unknown_version(id))?;
-        let text = db::versions::manifest(&mut db, summary.digest).await?.unwrap_or_default();
-        let manifest: Option<Manifest> = serde_json::from_str(&text).ok();
-        let manifest =
-            (manifest.filter(|_| Digest::of(&text) == summary.digest)).ok_or_else(|| {
-                problem!(
-                    Damaged,
-                    "the manifest of {id} no longer matches its digest; run `paxcast verify`"
-                )
-            })?;
-        Ok(Version { summary, manifest, routes: db::routes::serving(&mut db, id).await? })
+        read_version(&mut *self.pool.acquire().await?, id).await
     }
 
     /// Fails unless the digest is one of the version's own files, which any reader may have.
@@ -51,4 +39,15 @@ impl Registry {
         );
         Ok(())
     }
+}
+
+pub async fn read_version(db: &mut sqlx::PgConnection, id: VersionId) -> Result<Version> {
+    let summary = db::versions::summary(db, id).await?.ok_or_else(|| unknown_version(id))?;
+    let text = db::versions::manifest(db, summary.digest).await?.unwrap_or_default();
+    let manifest = serde_json::from_str::<Manifest>(&text).ok().filter(|_| Digest::of(&text) == summary.digest);
+    let manifest = manifest.ok_or_else(|| problem!(Damaged, "the manifest of {id} no longer matches its digest; run `paxcast verify`"))?;
+    let files: Vec<_> = manifest.files().into_iter().map(|(_, digest)| digest).collect();
+    let kept = db::blobs::sizes(&mut *db, &files).await?;
+    let (routes, quarantined) = (db::routes::serving(db, id).await?, db::proposals::is_quarantined(db, id).await?);
+    Ok(Version { summary, manifest, routes, quarantined, freed: files.iter().any(|file| !kept.contains_key(file)) })
 }

@@ -35,6 +35,12 @@ pub struct Made {
     pub projection: Projection,
 }
 
+impl Made {
+    pub fn describe(self, key: Key) -> Forecast {
+        describe((key.cabin, key.class), VersionId { scope: self.scope, version: self.target.version }, self.target.digest, self.projection)
+    }
+}
+
 /// Departures of one flight's keys that share a version.
 struct Job {
     book: Arc<Book>,
@@ -254,17 +260,7 @@ impl Serving {
         for ((key, (indices, _)), made) in
             keys.iter().zip(self.forecast_flight(pinned, &book, &wanted, is_sweep).await)
         {
-            let describe = |Made { scope, target, projection }| {
-                describe(
-                    (key.cabin, key.class),
-                    VersionId { scope, version: target.version },
-                    target.digest,
-                    projection,
-                )
-            };
-            results.extend(
-                indices.iter().copied().zip(made.into_iter().map(|made| made.map(describe))),
-            );
+            results.extend(indices.iter().copied().zip(made.into_iter().map(|made| made.map(|made| made.describe(*key)))));
         }
         Ok(results)
     }

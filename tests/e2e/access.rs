@@ -8,12 +8,14 @@ const EVERYONE: &str = "reader publisher approver auditor admin";
 fn allowed(method: &str, path: &str) -> &'static str {
     match (method, path.trim_start_matches("/v1/")) {
         (_, "/health/live" | "/health/ready") => "",
-        ("GET", "log" | "tokens") | ("POST", "verify") => "approver auditor admin",
+        ("GET", "log" | "tokens" | "checkpoint" | "evidence") | ("POST", "verify") => "approver auditor admin",
         ("GET", "datasets/{digest}/content" | "bookings/events/{flight}" | "bookings/imports/{import}/rejects") => "publisher auditor admin",
         ("GET", _) | ("POST", "predict" | "forecast") => EVERYONE,
-        ("POST", "channels/{channel}/releases" | "channels/{channel}/rollback") => {
+        (_, path) if ["/releases", "/rollback", "/reject"].iter().any(|end| path.ends_with(end)) => {
             "publisher approver admin"
         }
+        (_, path) if path.ends_with("/approve") || path.ends_with("/quarantine") => "approver admin",
+        (_, path) if path == "gc" || path.ends_with("/protection") => "admin",
         (_, path) if path.starts_with("tokens") || path.starts_with("settings") => "admin",
         _ => "publisher admin",
     }

@@ -4,8 +4,12 @@
 mod harness;
 
 mod access;
+mod approvals;
 mod bookings;
 mod import;
+mod lineage;
+mod upkeep;
+mod verify;
 mod runs;
 mod training;
 mod predict;

@@ -57,15 +57,3 @@ fn a_newer_database_is_refused() {
     world.sql("INSERT INTO _sqlx_migrations VALUES (9999, 'from the future', now(), true, '', 0)");
     world.refuses("channels", "upgrade paxcast");
 }
-
-#[test]
-fn verify_notices_an_edited_log_or_manifest() {
-    let world = World::new();
-    let _server = world.serve(&[]);
-    world.run("publish SU1/Y/M fixture:mqloss --promote production");
-    world.sql("UPDATE log SET actor = 'nobody' WHERE seq = 2; UPDATE manifests SET manifest = manifest || ' '");
-    assert_eq!(
-        each(&world.fail("verify")["findings"], "subject"),
-        json!(["log entry 2", "SU1/Y/M@1"])
-    );
-}

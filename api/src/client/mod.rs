@@ -1,5 +1,6 @@
 //! The typed client: how it connects, retries and pages.
 
+mod audit;
 mod forecasts;
 mod registry;
 mod transfer;

@@ -123,15 +123,6 @@ impl Client {
         self.post("/v1/predict", batch).await
     }
 
-    /// Newest first.
-    pub async fn log(&self, filter: &LogFilter, limit: Option<usize>) -> Result<Vec<LogEntry>> {
-        self.list("/v1/log", filter, limit).await
-    }
-
-    pub async fn verify(&self) -> Result<Verification> {
-        self.call(|| self.request(Method::POST, "/v1/verify")).await
-    }
-
     pub async fn issue_token(&self, token: &NewToken) -> Result<IssuedToken> {
         self.post("/v1/tokens", token).await
     }

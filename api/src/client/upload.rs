@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt, stream};
 use tokio::sync::Mutex;
 
 use super::{Client, Result};
-use crate::{Code, DatasetUse, Digest, NewVersion, Outcome, Published, problem};
+use crate::{Code, DatasetUse, Digest, NewVersion, Outcome, Problem, Published, problem};
 
 /// Small enough to keep a few in flight, large enough to share a commit among many.
 const BATCH_BYTES: u64 = 16 << 20;
@@ -97,9 +97,22 @@ impl<'a> Uploader<'a> {
 
     /// Publishes one batch.
     pub async fn publish(&self, uploads: Vec<Upload>) -> Result<Vec<Result<Published>>> {
-        let (versions, contents): (Vec<_>, Vec<_>) =
-            uploads.into_iter().map(|u| (u.version, u.contents)).unzip();
+        let (versions, contents): (Vec<_>, Vec<_>) = uploads.into_iter().map(|u| (u.version, u.contents)).unzip();
         let contents: BTreeMap<_, _> = contents.into_iter().flatten().collect();
+        let is_missing = |problem: &Problem| problem.code == Code::BlobMissing;
+        for _ in 0..3 {
+            match self.send(&versions, &contents).await {
+                // `gc` freed something between our asking and our sending.
+                Err(problem) if is_missing(&problem) => {}
+                Ok(outcomes) if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(is_missing)) => {}
+                done => return done,
+            }
+            self.streamed.lock().await.clear();
+        }
+        self.send(&versions, &contents).await
+    }
+
+    async fn send(&self, versions: &[NewVersion], contents: &BTreeMap<Digest, Content>) -> Result<Vec<Result<Published>>> {
         let all = contents.keys().copied().collect();
         let wanted = if self.resend { all } else { self.client.missing_blobs(all).await? };
         let (mut attached, mut room) = (Vec::new(), NewVersion::MAX_REQUEST_BYTES as u64 / 8);
@@ -124,7 +137,7 @@ impl<'a> Uploader<'a> {
                 }
             }
         }
-        match self.client.publish(&versions, &attached).await {
+        match self.client.publish(versions, &attached).await {
             Ok(reply) => Ok(reply.results.into_iter().map(Outcome::into_result).collect()),
             // A file changed while it was being read, which is no reason to stop the other batches.
             Err(problem) if problem.code == Code::DigestMismatch => {

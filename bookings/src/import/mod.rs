@@ -120,18 +120,17 @@ impl Bookings {
         }
         let stored =
             [Some(&source).filter(|_| !options.hash_only), rejects.as_ref()].into_iter().flatten();
-        datasets::add_blobs(change.db(), &stored.map(|file| (file.digest, file.size)).collect())
-            .await?;
+        let mut events = change.rely_on(&self.registry.blobs, &stored.map(|file| (file.digest, file.size)).collect()).await?;
         datasets::add_one(change.db(), source.digest, &import.name, source.size).await?;
         let detail = json!({
             "kind": import.kind, "name": import.name, "dataset": import.dataset, "hash_only": options.hash_only,
             "rows": import.rows, "repeats": import.repeats, "rejected": import.rejected, "rejects": import.rejects,
             "departures": import.departures, "booked": import.booked, "replaces": import.replaces,
-            "flights": Digest::of_json(&entry.flights), "chunks": extent.digest,
+            "flights": Digest::of_json(&entry.flights), "chunks": extent.digest, "identity": plan.identity(),
             "mapping": options.mapping, "where": options.conditions, "date_order": reading.date_order,
         });
-        let event = Event::new(EventKind::BookingsImported, format!("import@{number}"), detail);
-        (_, import.imported_at) = change.log(vec![event]).await?;
+        events.push(Event::new(EventKind::BookingsImported, format!("import:{number}"), detail));
+        (_, import.imported_at) = change.log(events).await?;
         db::insert_import(change.db(), &import, plan.identity(), &entry.flights).await?;
         change.commit(ImportReply { created: true, import, reading: Some(reading) }).await
     }

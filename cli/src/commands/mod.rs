@@ -1,6 +1,9 @@
 //! The commands. Each parses its arguments, calls the client and prints the reply.
 
+mod approvals;
 mod audit;
+mod lineage;
+mod upkeep;
 mod bookings;
 mod demo;
 mod forecasts;
@@ -38,6 +41,10 @@ pub enum Command {
     Call(Box<Call>),
     /// Write the bookings of a made-up airline of any size
     Generate(generate::Generate),
+    /// Copy the database and the store into a new folder
+    Backup(upkeep::Folder),
+    /// Fill a new registry from a backup, and verify it
+    Restore(upkeep::Folder),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -112,7 +119,31 @@ pub enum Call {
     /// Read the log, newest first
     Log(audit::Log),
     /// Check that nothing was altered
-    Verify,
+    Verify(audit::Verify),
+    /// Make releases to a channel need a second person
+    Protect(approvals::Protect),
+    /// List proposals, or show one
+    Proposals(approvals::Proposals),
+    /// Approve someone else's proposal, which releases it
+    Approve(approvals::Approve),
+    /// Reject a proposal, or withdraw your own
+    Reject(approvals::Reject),
+    /// Keep a version out of every new release
+    Quarantine(approvals::Quarantine),
+    /// What served a key, when, and on whose word
+    History(lineage::Served),
+    /// Where a stored forecast came from
+    Trace(lineage::OneForecast),
+    /// All that a file touched
+    Impact(lineage::Reach),
+    /// Compute a stored forecast again, and compare
+    Reproduce(lineage::OneForecast),
+    /// Sign the log's last entry, for an auditor to keep
+    Checkpoint(audit::Sign),
+    /// Write a bundle that proves a version, release or run offline
+    Evidence(audit::Evidence),
+    /// Free old bytes, keeping their manifests and digests
+    Gc(upkeep::Gc),
     /// Issue, list and revoke tokens
     #[command(subcommand)]
     Token(tokens::Token),
@@ -136,6 +167,9 @@ impl Command {
             }
             Self::WatchPostgres { folder } => crate::postgres::watch(&folder),
             Self::Generate(generate) => block_on("error", generate.run(out)),
+            Self::Backup(to) => block_on("error", upkeep::back_up(settings, &to.dir, out)),
+            Self::Restore(from) => block_on("error", upkeep::restore(settings, &from.dir, out)),
+            Self::Call(ref call) if let Call::Verify(verify) = &**call && let Some(bundle) = &verify.bundle => verify.offline(bundle, out),
             Self::Serve(serve) => block_on("info", serve.run(settings, out)),
             Self::Demo(demo) => block_on("error", demo.run(out)),
             Self::Call(call) => block_on("error", async {
@@ -181,7 +215,20 @@ impl Call {
             Self::Accuracy(command) => command.run(client, out).await,
             Self::Schedule(command) => command.run(client, out).await,
             Self::Log(command) => command.run(client, out).await,
-            Self::Verify => audit::verify(client, out).await,
+            Self::Verify(command) => command.run(client, out).await,
+            Self::Protect(command) => command.run(client, out).await,
+            Self::Proposals(command) => command.run(client, out).await,
+            Self::Approve(command) => command.run(client, out).await,
+            Self::Reject(command) => command.run(client, out).await,
+            Self::Quarantine(command) => command.run(client, out).await,
+            Self::History(command) => command.run(client, out).await,
+            Self::Trace(command) => command.trace(client, out).await,
+            Self::Impact(command) => command.run(client, out).await,
+            Self::Reproduce(command) => command.reproduce(client, out).await,
+            Self::Checkpoint(command) => command.run(client, out).await,
+            Self::Evidence(command) => command.run(client, out).await,
+            Self::Gc(command) => command.run(client, out).await,
+
             Self::Token(command) => command.run(client, out).await,
         }
     }

@@ -106,7 +106,8 @@ pub fn describe_release(reply: &ReleaseReply) -> String {
     let summary = format!("{} added, {changed} changed, {removed} removed", count(*added, "route"));
     let restored =
         or_blank(reply.restores.map(|restored| format!(", with the routes of release {restored}")));
-    match &reply.changes {
+    let skipped: String = reply.quarantined.iter().map(|id| format!("Left out {id}, which is in quarantine.\n")).collect();
+    skipped + &match &reply.changes {
         _ if added + changed + removed == 0 => {
             format!("Nothing to change: {channel} stays at release {release}.")
         }
@@ -114,6 +115,10 @@ pub fn describe_release(reply: &ReleaseReply) -> String {
             "{}\nDry run: {summary}{restored}. {channel} stays at release {release}.",
             changes_table(changes)
         ),
+        None if !reply.created => {
+            let proposal = or_blank(reply.proposal);
+            format!("{channel} is protected. Proposal {proposal} ({summary}) waits for someone else's `paxcast approve {proposal}`.")
+        }
         None => format!("{channel} is now at release {release}{restored}: {summary}."),
     }
 }
@@ -122,7 +127,7 @@ pub fn departures(range: DateRange) -> String {
     or_blank(Some(range).filter(|range| !range.is_all()))
 }
 
-fn changes_table(changes: &[RouteChange]) -> String {
+pub fn changes_table(changes: &[RouteChange]) -> String {
     let version =
         |version: Option<i32>| version.map_or("-".into(), |version| format!("@{version}"));
     let rows = changes.iter().map(|c| {
@@ -132,12 +137,12 @@ fn changes_table(changes: &[RouteChange]) -> String {
 }
 
 pub async fn channels(client: &Client, out: &Output) -> Result<()> {
-    out.list(&client.channels().await?, "", ["channel", "release", "routes", "released"], |c| {
+    out.list(&client.channels().await?, "", ["channel", "release", "routes", "released", "protected"], |c| {
         [
             c.channel.to_string(),
             c.release.to_string(),
             c.routes.to_string(),
-            or_blank(c.released_at.map(moment)),
+            or_blank(c.released_at.map(moment)), or_blank(c.protected.then_some("yes")),
         ]
     });
     Ok(())
@@ -156,15 +161,13 @@ impl Releases {
         out.list(
             &client.releases(self.channel, self.limit.limit).await?,
             "No releases yet. `paxcast promote` makes one.",
-            ["release", "released", "by", "routes", "restores", "reason"],
+            ["release", "released", "by", "approved by", "routes", "restores", "reason"],
             |r| {
                 let routes = format!("+{} ~{} -{}", r.added, r.changed, r.removed);
                 let (by, reason) = (r.released_by.clone(), or_blank(r.reason.as_ref()));
                 [
                     r.release.to_string(),
-                    moment(r.released_at),
-                    by,
-                    routes,
+                    moment(r.released_at), by, or_blank(r.approved_by.as_ref()), routes,
                     or_blank(r.restores),
                     reason,
                 ]

@@ -82,7 +82,7 @@ pub struct Show {
 
 impl Show {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.version(self.version).await?, |Version { summary, manifest, routes }| {
+        out.show(&client.version(self.version).await?, |Version { summary, manifest, routes, quarantined, freed }| {
             let route = |route: &InService| {
                 format!("{} {}", route.channel, super::releases::departures(route.departures))
             };
@@ -99,6 +99,7 @@ impl Show {
                     format!("{} by {}", moment(summary.published_at), summary.published_by),
                 ),
                 ("Serves", joined(routes.iter().map(route), "\n")),
+                ("Barred", joined([quarantined.then_some("in quarantine"), freed.then_some("its files were freed")].into_iter().flatten(), "; ")),
                 ("Input", or_blank(manifest.input_kind)),
                 ("Cut-off", or_blank(manifest.cutoff)),
                 ("Weights", or_blank(manifest.weights)),
@@ -216,10 +217,10 @@ impl Download {
     }
 }
 
-fn ensure_free(path: &Path) -> Result<()> {
+pub fn ensure_free(path: &Path) -> Result<()> {
     let is_free =
         !path.exists() || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    ensure!(is_free, "{} exists already; choose another --out", path.display());
+    ensure!(is_free, "{} exists already; choose another place", path.display());
     Ok(())
 }
 

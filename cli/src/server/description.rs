@@ -16,7 +16,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
     ),
     security(("token" = [])),
     // Types that only parameters name are not collected with their routes.
-    components(schemas(Breakdown, ErrorBody, EventKind, FileFormat, Overlap, ReleaseId, VersionId)),
+    components(schemas(AnswerFormat, Breakdown, ErrorBody, Subject, EventKind, FileFormat, Overlap, ReleaseId, VersionId)),
 )]
 struct Preamble;
 

@@ -11,6 +11,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::serve::ListenerExt;
 use paxcast_api::problem;
+use paxcast_audit::Auditor;
 use paxcast_registry::Error;
 use paxcast_serving::Serving;
 use tokio::net::TcpListener;
@@ -24,12 +25,12 @@ use crate::session::Storage;
 const GRACE: Duration = Duration::from_secs(25);
 
 /// The routes under `/v1`.
-pub fn api(serving: &Serving) -> OpenApiRouter {
+pub fn api(storage: &Storage, serving: &Serving) -> OpenApiRouter {
     let registry = &serving.registry;
     paxcast_registry::http::router(registry.clone())
         .merge(paxcast_bookings::http::router(serving.bookings.clone()))
         .merge(paxcast_serving::http::router(serving.clone()))
-        .merge(paxcast_audit::http::router(registry.clone()))
+        .merge(paxcast_audit::http::router(Auditor::new(serving.clone(), storage.signing_key.clone())))
 }
 
 pub struct Server {
@@ -47,7 +48,7 @@ impl Server {
         serving.warm_up().await?;
 
         let operations = operations::router(serving.clone(), metrics.clone());
-        let (router, description) = api(&serving).merge(operations).split_for_parts();
+        let (router, description) = api(storage, &serving).merge(operations).split_for_parts();
         let router = router
             .merge(description::router(description))
             .fallback(async |request: Request| {

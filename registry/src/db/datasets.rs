@@ -1,27 +1,9 @@
-use std::collections::{BTreeMap, HashMap};
-
 use paxcast_api::{Dataset, DatasetUse, Digest};
 use sqlx::{PgConnection, PgPool, Result, query, query_as};
 
 use super::column;
 
 // Rows are inserted in digest order, so that concurrent publishers cannot deadlock.
-
-pub async fn blob_sizes(db: &PgPool, digests: &[Digest]) -> Result<HashMap<Digest, u64>> {
-    let sql = "SELECT digest, size FROM blobs WHERE digest = ANY($1)";
-    let rows: Vec<(Digest, i64)> = query_as(sql).bind(digests).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(digest, size)| (digest, size as u64)).collect())
-}
-
-/// Returns how many were new.
-pub async fn add_blobs(db: &mut PgConnection, sizes: &BTreeMap<Digest, u64>) -> Result<u64> {
-    query("INSERT INTO blobs SELECT * FROM unnest($1, $2) ON CONFLICT DO NOTHING")
-        .bind(column(sizes.keys(), |digest| *digest))
-        .bind(column(sizes.values(), |size| *size as i64))
-        .execute(db)
-        .await
-        .map(|done| done.rows_affected())
-}
 
 pub async fn add_one(db: &mut PgConnection, digest: Digest, name: &str, size: u64) -> Result<()> {
     let sql = "INSERT INTO datasets VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";

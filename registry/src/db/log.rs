@@ -33,11 +33,10 @@ pub async fn last_seq(db: &mut PgConnection) -> Result<i64> {
     query_scalar("SELECT seq FROM log_head").fetch_one(db).await
 }
 
-/// Newest first.
 pub async fn search(
     db: &PgPool,
     filter: &LogFilter,
-    before: Option<i64>,
+    cursor: Option<i64>,
     rows: i64,
 ) -> Result<Vec<LogEntry>> {
     // 'A' is the character after '@'.
@@ -45,13 +44,13 @@ pub async fn search(
                WHERE ($1::text IS NULL OR actor = $1) AND ($2::text IS NULL OR kind = $2)
                  AND ($3::text IS NULL OR subject = $3 OR (subject > $3 || '@' AND subject < $3 || 'A'))
                  AND ($4::timestamptz IS NULL OR at >= $4) AND ($5::timestamptz IS NULL OR at <= $5)
-                 AND ($6::bigint IS NULL OR seq < $6)
-               ORDER BY seq DESC LIMIT $7";
+                 AND ($6::bigint IS NULL OR CASE WHEN $8 THEN seq > $6 ELSE seq < $6 END)
+               ORDER BY CASE WHEN $8 THEN seq END, CASE WHEN NOT $8 THEN seq END DESC LIMIT $7";
     (query_as(sql).bind(&filter.actor).bind(filter.kind).bind(&filter.subject))
         .bind(filter.since)
         .bind(filter.until)
-        .bind(before)
-        .bind(rows)
+        .bind(cursor)
+        .bind(rows).bind(filter.oldest_first)
         .fetch_all(db)
         .await
 }

@@ -1,6 +1,8 @@
 //! The queries. Those that take a connection run in their caller's transaction.
 
+pub mod blobs;
 mod copy;
+pub mod proposals;
 pub mod datasets;
 pub mod idempotency;
 pub mod log;

@@ -7,10 +7,9 @@ use axum::extract::{FromRef, FromRequestParts};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use paxcast_api::client::IDEMPOTENCY_KEY;
-use paxcast_api::{EventKind, Permission, check_text, problem};
-use serde_json::json;
+use paxcast_api::{Permission, check_text, problem};
 
-use crate::{Caller, Error, Event, Registry, Result};
+use crate::{Caller, Error, Registry, Result};
 
 pub trait Needs {
     const PERMISSION: Permission;
@@ -26,7 +25,7 @@ macro_rules! permissions {
     )+};
 }
 
-permissions!(Read, Publish, Release, ReadData, Audit, Administer);
+permissions!(Read, Publish, Release, Approve, ReadData, Audit, Administer);
 
 /// A caller whose role has the permission `P`.
 pub struct Allowed<P>(pub Caller, PhantomData<fn() -> P>);
@@ -56,17 +55,8 @@ async fn admit(parts: &Parts, registry: &Registry, permission: Permission) -> Re
         Some(host) => host.clone(),
         None => registry.authenticate(bearer(parts)?).await?,
     };
-    if !caller.role.allows(permission) {
-        let route: String =
-            format!("{} {}", parts.method, parts.uri.path()).chars().take(256).collect();
-        let detail = json!({ "role": caller.role, "needs": permission });
-        registry.record(&caller, Event::new(EventKind::AccessRefused, route, detail)).await?;
-        Err(problem!(
-            Forbidden,
-            "the role {} lacks the permission {permission}; use a token of another role",
-            caller.role
-        ))?;
-    }
+    let route = || format!("{} {}", parts.method, parts.uri.path()).chars().take(256).collect();
+    registry.demand(&caller, permission, route).await?;
     if let Some(key) = parts.headers.get(IDEMPOTENCY_KEY) {
         let key = String::from_utf8_lossy(key.as_bytes());
         check_text("the idempotency key", &key, 256)?;

@@ -2,10 +2,10 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use paxcast_api::{Dataset, Digest, Page, Paging, require};
+use paxcast_api::{Dataset, Digest, Page, Paging, problem, require};
 
 use super::{Allowed, Json, Path, Query, Read, ReadData};
-use crate::{Registry, Result};
+use crate::{Registry, Result, db};
 
 /// List datasets
 #[utoipa::path(get, path = "/v1/datasets", tag = "datasets", params(Paging),
@@ -37,15 +37,15 @@ pub async fn download_dataset(
     _: Allowed<ReadData>,
     Path(digest): Path<Digest>,
 ) -> Result<Response> {
-    require!(
-        registry.dataset(digest).await?.stored,
-        NotFound,
-        "only the hash of {digest} is kept, not its bytes"
-    );
+    registry.dataset(digest).await?;
     download(&registry, digest).await
 }
 
 pub async fn download(registry: &Registry, digest: Digest) -> Result<Response> {
+    if db::blobs::sizes(&registry.pool, &[digest]).await?.is_empty() {
+        require!(!db::blobs::is_freed(&registry.pool, digest).await?, Freed, "gc has freed the bytes of {digest}; publishing them again restores them");
+        Err(problem!(NotFound, "only the hash of {digest} is kept, not its bytes"))?;
+    }
     let (size, chunks) = registry.blobs.stream(digest).await?;
     let headers =
         [(CONTENT_TYPE, "application/octet-stream".into()), (CONTENT_LENGTH, size.to_string())];

@@ -4,15 +4,17 @@ mod access;
 mod channels;
 mod datasets;
 mod extract;
-mod log;
+mod approvals;
+mod streaming;
 mod publish;
 mod tokens;
 mod versions;
 
-pub use access::{Administer, Allowed, Audit, Publish, Read, ReadData, Release};
+pub use access::{Administer, Allowed, Approve, Audit, Publish, Read, ReadData, Release};
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 pub use datasets::download;
+pub use streaming::written_body;
 pub use extract::{Json, Path, Query, body_chunks, content_length, parse_json, read_body};
 use paxcast_api::{Code, ErrorBody, Problem};
 use utoipa_axum::router::OpenApiRouter;
@@ -38,7 +40,12 @@ pub fn router(registry: Registry) -> OpenApiRouter {
         .routes(routes!(channels::diff_releases))
         .routes(routes!(tokens::list_tokens, tokens::issue_token))
         .routes(routes!(tokens::revoke_token))
-        .routes(routes!(log::read_log))
+        .routes(routes!(approvals::protect))
+        .routes(routes!(approvals::quarantine))
+        .routes(routes!(approvals::list_proposals))
+        .routes(routes!(approvals::show_proposal))
+        .routes(routes!(approvals::approve))
+        .routes(routes!(approvals::reject))
         .with_state(registry)
 }
 

@@ -29,7 +29,7 @@ pub struct Available {
 }
 
 impl Available {
-    fn size(&self, digest: Digest) -> Option<u64> {
+    pub fn size(&self, digest: Digest) -> Option<u64> {
         self.attached
             .get(&digest)
             .map(|bytes| bytes.len() as u64)

@@ -2,7 +2,7 @@
 
 mod check;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use bytes::Bytes;
@@ -38,12 +38,12 @@ impl Registry {
         let request = Digest::of(serde_json::to_vec(&versions).unwrap_or_default());
         let needed: Vec<_> = versions.iter().flat_map(NewVersion::blobs).collect();
         let available =
-            Available { attached, stored: db::datasets::blob_sizes(&self.pool, &needed).await? };
+            Available { attached, stored: db::blobs::sizes(&self.pool, &needed).await? };
         let checked: Vec<_> =
             versions.into_iter().map(|new| Accepted::new(new, &available)).collect();
         let known = db::versions::with_content(&self.pool, checked.iter().flatten()).await?;
 
-        let written = Mutex::new(BTreeMap::new());
+        let written = Mutex::new(HashSet::new());
         let admit = |version: Result<Accepted, Problem>| async {
             let admitted = async {
                 let version = version?;
@@ -65,9 +65,10 @@ impl Registry {
         if let Some(reply) = change.earlier_reply(&request).await? {
             return Ok(reply);
         }
-        let written = written.into_inner().unwrap_or_default();
-        db::datasets::add_blobs(change.db(), &written).await?;
-        let results = register(&mut change, &caller.owner, &admitted).await?;
+        let used = admitted.iter().flatten().flat_map(|version| version.new.blobs());
+        let used = used.filter_map(|digest| Some((digest, available.size(digest)?))).collect();
+        let restored = change.rely_on(&self.blobs, &used).await?;
+        let results = register(&mut change, &caller.owner, &admitted, restored).await?;
         change.commit(PublishReply { results: results.into_iter().map(Into::into).collect() }).await
     }
 
@@ -76,13 +77,11 @@ impl Registry {
         &self,
         version: &NewVersion,
         available: &Available,
-        written: &Mutex<BTreeMap<Digest, u64>>,
+        written: &Mutex<HashSet<Digest>>,
     ) -> Result<()> {
         let attached =
             version.blobs().into_iter().filter_map(|d| Some((d, available.attached.get(&d)?)));
-        let first = attached.filter(|(digest, bytes)| {
-            written.lock().is_ok_and(|mut all| all.insert(*digest, bytes.len() as u64).is_none())
-        });
+        let first = attached.filter(|(digest, _)| written.lock().is_ok_and(|mut all| all.insert(*digest)));
         let puts = first.map(|(digest, bytes)| self.blobs.put(digest, bytes.clone()));
         futures::future::try_join_all(puts).await.map(drop)
     }
@@ -92,14 +91,14 @@ async fn register(
     change: &mut Change<'_>,
     owner: &str,
     admitted: &[Result<Accepted, Problem>],
+    mut events: Vec<Event>,
 ) -> Result<Vec<Result<Published, Problem>>> {
     let accepted = || admitted.iter().flatten();
-    db::datasets::add(change.db(), accepted().flat_map(|v| &v.new.manifest.datasets).collect())
-        .await?;
+    
     let scopes: Vec<_> = accepted().map(|version| version.new.scope).collect();
     let mut counters = db::versions::lock_scopes(change.db(), &scopes).await?;
     let mut known = db::versions::with_content(change.db(), accepted()).await?;
-    let (mut created, mut events, mut edited) = (Vec::new(), Vec::new(), HashSet::new());
+    let (mut created, mut edited) = (Vec::new(), HashSet::new());
 
     let mut number = |version| -> Result<Published, Problem> {
         let &Accepted { ref new, content, digest, .. } = version;
@@ -144,6 +143,7 @@ async fn register(
     let edited: Vec<_> = (known.into_iter().filter(|(key, _)| edited.contains(key)))
         .map(|((scope, _), row)| (VersionId { scope, version: row.version }, row.annotations))
         .collect();
+    db::datasets::add(change.db(), created.iter().flat_map(|(_, v)| &v.new.manifest.datasets).collect()).await?;
     db::versions::add_manifests(change.db(), &created).await?;
     db::versions::set_counters(change.db(), &counters).await?;
     let (_, at) = change.log(events).await?;

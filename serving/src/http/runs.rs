@@ -1,4 +1,3 @@
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -97,7 +96,7 @@ pub async fn export_run(
     let format = format.unwrap_or(FileFormat::Csv);
     let content_type =
         if format == FileFormat::Csv { "text/csv" } else { "application/vnd.apache.parquet" };
-    Ok(([(CONTENT_TYPE, content_type)], Body::from_stream(serving.export_run(run, format).await?))
+    Ok(([(CONTENT_TYPE, content_type)], serving.export_run(run, format).await?)
         .into_response())
 }
 

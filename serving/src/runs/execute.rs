@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use paxcast_api::{Code, Digest, Flight, Key, Problem, Run, RunFailure, RunStatus};
+use paxcast_api::*;
 use paxcast_forecasting::{Day, date, day};
 use paxcast_registry::{Caller, Error, Result};
 use sqlx::Connection;
 
-use super::layout::{Departure, flight_digest};
+use super::layout::{Departure, flight_text};
 use crate::forecast::{Made, Pinned};
 use crate::workers::Priority;
 use crate::{Serving, db};
@@ -55,7 +55,7 @@ impl FlightResult {
         let count = |counts: fn(&Made) -> bool| {
             made.iter().filter(|made| made.iter().flatten().any(counts)).count() as i32
         };
-        let digest = flight_digest(departures.iter().map(|(row, _)| row), &failures);
+        let digest = Digest::of(flight_text(departures.iter().map(|(row, _)| row), &failures));
         Self {
             flight,
             departures,
@@ -175,6 +175,15 @@ impl Serving {
             .workers
             .run(Priority::Bulk, move || FlightResult::new(flight, &keys, &days, &made))
             .await?)
+    }
+
+    /// One forecast of a run, from the run's own inputs.
+    pub async fn recompute(&self, run: &Run, key: Key, departure: Date) -> Result<Forecast> {
+        let pinned = self.pin(run).await?;
+        require!(day(departure) > pinned.today, Damaged, "run {} cannot have forecast {departure}; run `paxcast verify`", run.run);
+        let book = self.bookings.read_book(&pinned.ledger, key.flight, pinned.reach(key.flight)).await?;
+        let made = self.forecast_flight(&pinned, &book, &[(key, &[day(departure)])], true).await.concat().pop();
+        Ok(made.ok_or_else(|| problem!(Internal, "no forecast was made"))??.describe(key))
     }
 
     /// Returns whether the run is still running.

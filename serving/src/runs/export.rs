@@ -1,14 +1,13 @@
 //! A run as one file, streamed a flight at a time.
 
-use std::io::{self, Write};
+use std::io::Write;
 
-use bytes::Bytes;
-use futures::Stream;
+use axum::body::Body;
+use paxcast_registry::http::written_body;
 use paxcast_api::{FileFormat, Flight, Forecast, problem, require};
 use paxcast_registry::{Error, Result};
 use paxcast_tables::{Field, Format, Kind, Writer};
 use tokio::runtime::Handle;
-use tokio::sync::mpsc;
 
 use crate::{Serving, db};
 
@@ -25,39 +24,12 @@ const COLUMNS: [(&str, Kind); 10] = [
     ("version", Kind::Text),
 ];
 
-struct Pipe(mpsc::Sender<Result<Bytes>>);
-
-impl Write for Pipe {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
-            .map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 impl Serving {
-    /// A failure midway ends the stream with an error, so that no client takes a part for the whole.
-    pub async fn export_run(
-        &self,
-        run: i64,
-        format: FileFormat,
-    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+    pub async fn export_run(&self, run: i64, format: FileFormat) -> Result<Body> {
         self.readable_run(run).await?;
-        let flights =
-            db::forecasts::flights(&mut *self.registry.pool.acquire().await?, run).await?;
-        let (serving, (sender, mut receiver)) = (self.clone(), mpsc::channel(8));
-        tokio::task::spawn_blocking(move || {
-            let flights = flights.into_iter().map(|(flight, _)| flight);
-            if let Err(error) = serving.write_run(run, flights, format, Pipe(sender.clone())) {
-                let _ = sender.blocking_send(Err(error));
-            }
-        });
-        Ok(futures::stream::poll_fn(move |context| receiver.poll_recv(context)))
+        let flights = db::forecasts::flights(&mut *self.registry.pool.acquire().await?, run).await?;
+        let serving = self.clone();
+        Ok(written_body(move |out| serving.write_run(run, flights.into_iter().map(|(flight, _)| flight), format, out)))
     }
 
     fn write_run(
@@ -65,7 +37,7 @@ impl Serving {
         run: i64,
         flights: impl Iterator<Item = Flight>,
         format: FileFormat,
-        out: Pipe,
+        out: impl Write + Send,
     ) -> Result<()> {
         let failed = |error| Error::from(problem!(Internal, "cannot write the file: {error}"));
         let format = if format == FileFormat::Csv { Format::Csv } else { Format::Parquet };

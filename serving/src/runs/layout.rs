@@ -1,7 +1,7 @@
 //! The stored form of a run's forecasts, and its digests.
 
 use paxcast_api::{
-    Date, Digest, Flight, Forecast, Hasher, Key, Problem, RunFailure, VersionId, problem,
+    Date, Digest, Flight, Forecast, Key, Problem, RunFailure, VersionId, problem,
 };
 use paxcast_forecasting::{Projection, label, parse_label};
 use paxcast_models::Path;
@@ -114,28 +114,17 @@ impl Departure {
     }
 }
 
-/// The SHA-256 of a line of compact JSON for each departure and then for each failure, in order.
-pub fn flight_digest<'a>(
-    departures: impl IntoIterator<Item = &'a Departure>,
-    failures: &[RunFailure],
-) -> Digest {
-    let mut hasher = Hasher::default();
-    for Departure { departure, keys, versions, digests, key_versions, finals, days_digest } in
-        departures
-    {
-        let line =
-            (departure, keys, versions, digests, key_versions, Digest::of(finals), days_digest);
-        hasher.update(serde_json::to_string(&line).unwrap_or_default() + "\n");
-    }
-    for RunFailure { key, code, message } in failures {
-        hasher.update(serde_json::to_string(&(key, code, message)).unwrap_or_default() + "\n");
-    }
-    hasher.finish()
+/// A line of compact JSON for each departure and then for each failure. Its SHA-256 is the flight's
+/// digest.
+pub fn flight_text<'a>(departures: impl IntoIterator<Item = &'a Departure>, failures: &[RunFailure]) -> String {
+    let departure = |Departure { departure, keys, versions, digests, key_versions, finals, days_digest }: &Departure| {
+        serde_json::to_string(&(departure, keys, versions, digests, key_versions, Digest::of(finals), days_digest))
+    };
+    let failure = |RunFailure { key, code, message }: &RunFailure| serde_json::to_string(&(key, code, message));
+    departures.into_iter().map(departure).chain(failures.iter().map(failure)).flatten().map(|line| line + "\n").collect()
 }
 
-/// The SHA-256 of the lines `FLIGHT DIGEST`, in order.
-pub fn run_digest(flights: &[(Flight, Digest)]) -> Digest {
-    Digest::of(
-        flights.iter().map(|(flight, digest)| format!("{flight} {digest}\n")).collect::<String>(),
-    )
+/// The lines `FLIGHT DIGEST`. Their SHA-256 is the run's digest.
+pub fn run_text(flights: &[(Flight, Digest)]) -> String {
+    flights.iter().map(|(flight, digest)| format!("{flight} {digest}\n")).collect()
 }

@@ -17,7 +17,7 @@ pub const DEFAULT_DAYS: i32 = 90;
 pub const MAX_DAYS: i32 = 730;
 
 fn subject(run: i64) -> String {
-    format!("run@{run}")
+    format!("run:{run}")
 }
 
 fn unknown_run(run: i64) -> Problem {
@@ -103,7 +103,7 @@ impl Serving {
         }
         run.status =
             status.unwrap_or(if run.keys > 0 { RunStatus::Complete } else { RunStatus::Failed });
-        run.digest = Some(layout::run_digest(&db::forecasts::flights(change.db(), run.run).await?));
+        run.digest = Some(Digest::of(layout::run_text(&db::forecasts::flights(change.db(), run.run).await?)));
         let Run { status, digest, flights_done, keys, keys_failed, keys_without_cutoff, .. } = &run;
         let detail = json!({
             "status": status, "digest": digest, "flights_done": flights_done, "keys": keys,

@@ -178,6 +178,25 @@ impl World {
         self.try_sql(sql).unwrap()
     }
 
+    /// Gets past the triggers and the foreign keys, as an administrator can.
+    pub fn tamper(&self, sql: &str) {
+        assert_ne!(self.sql(&format!("SET session_replication_role = replica; {sql}")), 0, "{sql}");
+    }
+
+    /// One import, a pickup version for each of two flights in `production`, and a run.
+    pub fn with_a_run(&self) {
+        self.airline("--flights 2 --classes 2 --days 40 --seats 20");
+        self.run("train --family pickup --promote production --reason weekly");
+        self.run("run --days 14");
+    }
+
+    /// Publishes an `external` version whose only file holds `content`, and returns that file's digest.
+    pub fn publish_text(&self, scope: &str, content: &str, options: &str) -> Value {
+        self.write("model.txt", content);
+        self.run(&format!("publish {scope} model.txt --family external {options}"));
+        paxcast_api::Digest::of(content).to_string().into()
+    }
+
     /// The names of the objects in the store.
     pub fn stored(&self) -> Vec<String> {
         let root = if self.outside.is_some() {

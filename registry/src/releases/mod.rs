@@ -1,9 +1,14 @@
 //! Changing a channel, and reading what it was.
 
-use std::collections::HashMap;
+mod approvals;
+mod delta;
+
+use std::collections::{HashMap, HashSet};
+
+pub use delta::Delta;
 
 use paxcast_api::{
-    Channel, ChannelSummary, Diff, Digest, EventKind, Page, Paging, Problem, Promotion, Release,
+    Channel, ChannelSummary, Diff, EventKind, Page, Paging, Problem, Promotion, Release,
     ReleaseId, ReleaseOptions, ReleaseReply, Rollback, Route, VersionFilter, VersionId, check_text,
     problem, require,
 };
@@ -25,6 +30,40 @@ struct Draft {
     current: Routes<i32>,
     target: Routes<i32>,
     restores: Option<i32>,
+    protected: bool,
+    quarantined: Vec<VersionId>,
+}
+
+/// All of a release but its changes.
+#[derive(Clone)]
+struct Terms {
+    channel: Channel,
+    base: i32,
+    restores: Option<i32>,
+    reason: Option<String>,
+    author: String,
+    proposal: Option<i64>,
+    approved_by: Option<String>,
+}
+
+impl Terms {
+    fn reply(&self, &Delta { added, changed, removed, .. }: &Delta) -> ReleaseReply {
+        let Self { channel, base: release, restores, proposal, .. } = *self;
+        ReleaseReply { channel, release, created: false, restores, added, changed, removed, proposal, quarantined: Vec::new(), changes: None }
+    }
+}
+
+/// Refuses quarantined and freed versions, and keeps any from becoming so until the commit.
+async fn ensure_releasable(db: &mut PgConnection, delta: &Delta) -> Result<()> {
+    db::blobs::hold(db).await?;
+    let (versions, quarantined) = (Vec::from_iter(delta.versions()), HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?));
+    if let Some(id) = versions.iter().find(|id| quarantined.contains(id)) {
+        Err(problem!(Quarantined, "{id} is in quarantine, so no release may route to it"))?;
+    }
+    if let Some(id) = db::proposals::any_freed(db, &versions).await? {
+        Err(problem!(Freed, "gc has freed the files of {id}; publish it again to restore them"))?;
+    }
+    Ok(())
 }
 
 impl Draft {
@@ -34,7 +73,7 @@ impl Draft {
         options: &ReleaseOptions,
     ) -> Result<Self> {
         options.reason.iter().try_for_each(|reason| check_text("the reason", reason, 4096))?;
-        let release = db::releases::lock_channel(db, channel).await?;
+        let (release, protected) = db::releases::lock_channel(db, channel).await?;
         if let Some(expected) = options.expect_release.filter(|expected| *expected != release) {
             Err(problem!(
                 StaleRelease,
@@ -42,7 +81,7 @@ impl Draft {
             ))?;
         }
         let current = db::routes::current(db, channel).await?;
-        Ok(Self { channel, release, target: current.clone(), current, restores: None })
+        Ok(Self { channel, release, target: current.clone(), current, restores: None, protected, quarantined: Vec::new() })
     }
 }
 
@@ -94,54 +133,46 @@ impl Registry {
         draft: Draft,
         options: ReleaseOptions,
     ) -> Result<ReleaseReply> {
-        let Draft { channel, release: previous, restores, .. } = draft;
+        let Draft { channel, release: base, restores, quarantined, .. } = draft;
         draft.target.ensure_no_overlap()?;
-        let changes = draft.current.changes_to(&draft.target);
-        let added = changes.iter().filter(|route| route.before.is_none()).count() as i32;
-        let removed = changes.iter().filter(|route| route.after.is_none()).count() as i32;
-        let changed = changes.len() as i32 - added - removed;
-        let reply = ReleaseReply {
-            channel,
-            release: previous,
-            created: false,
-            restores,
-            added,
-            changed,
-            removed,
-            changes: None,
+        let delta = Delta::new(draft.current.changes_to(&draft.target));
+        ensure_releasable(change.db(), &delta).await?;
+        // Returning to a release that was approved needs no second person.
+        let approved_by = match restores {
+            Some(restored) => db::releases::get(change.db(), channel, restored).await?.and_then(|release| release.approved_by),
+            None => None,
         };
-        if options.dry_run {
-            return Ok(ReleaseReply { changes: Some(changes), ..reply });
-        }
-        if changes.is_empty() {
+        let terms = Terms { channel, base, restores, reason: options.reason, author: caller.owner.clone(), proposal: None, approved_by };
+        let reply = if options.dry_run {
+            ReleaseReply { changes: Some(delta.changes.clone()), ..terms.reply(&delta) }
+        } else if delta.changes.is_empty() {
             // A channel that never had a release is not worth keeping for an idempotency key.
-            return if previous == 0 { Ok(reply) } else { change.commit(reply).await };
-        }
-        let release = previous + 1;
+            if base == 0 { terms.reply(&delta) } else { change.commit(terms.reply(&delta)).await? }
+        } else if draft.protected && terms.approved_by.is_none() {
+            let proposal = Some(approvals::propose(&mut change, &terms, &delta).await?);
+            change.commit(ReleaseReply { proposal, ..terms.reply(&delta) }).await?
+        } else {
+            self.commit_release(change, terms, &delta).await?
+        };
+        Ok(ReleaseReply { quarantined, ..reply })
+    }
+
+    async fn commit_release(&self, mut change: Change<'_>, terms: Terms, delta: &Delta) -> Result<ReleaseReply> {
+        let (reply, &Delta { added, changed, removed, .. }) = (terms.reply(delta), delta);
+        let Terms { channel, base, restores, reason, author, proposal, approved_by } = terms;
+        let release = base + 1;
         let parent = match restores {
             Some(restored) => db::releases::parent(change.db(), channel, restored).await?,
-            None => previous,
+            None => base,
         };
-        db::routes::apply(change.db(), channel, release, &changes).await?;
+        db::routes::apply(change.db(), channel, release, &delta.changes).await?;
         let detail = json!({
             "restores": restores, "parent": parent, "added": added, "changed": changed, "removed": removed,
-            "reason": options.reason, "changes": changes_digest(&changes),
+            "changes": delta.digest(), "reason": reason, "author": author, "proposal": proposal, "approved_by": approved_by,
         });
         let id = ReleaseId { channel, release: Some(release) };
-        let (entry, released_at) =
-            change.log(vec![Event::new(EventKind::ReleaseCreated, id, detail)]).await?;
-        let (reason, released_by) = (options.reason, caller.owner.clone());
-        let row = Release {
-            channel,
-            release,
-            restores,
-            added,
-            changed,
-            removed,
-            reason,
-            released_by,
-            released_at,
-        };
+        let (entry, released_at) = change.log(vec![Event::new(EventKind::ReleaseCreated, id, detail)]).await?;
+        let row = Release { channel, release, restores, added, changed, removed, reason, released_by: author, released_at, proposal, approved_by };
         db::releases::insert(change.db(), &row, parent).await?;
         let reply = change.commit(ReleaseReply { release, created: true, ..reply }).await?;
         self.note_own_release(entry);
@@ -184,17 +215,6 @@ impl Registry {
             changes: before.changes_to(&after),
         })
     }
-}
-
-/// The digest that the log keeps of a delta: its lines `SCOPE DEPARTURES BEFORE AFTER` in byte
-/// order, with 0 for no route.
-pub fn changes_digest(changes: &[paxcast_api::RouteChange]) -> Digest {
-    let line = |c: &paxcast_api::RouteChange| {
-        format!("{} {} {} {}\n", c.scope, c.departures, c.before.unwrap_or(0), c.after.unwrap_or(0))
-    };
-    let mut lines: Vec<_> = changes.iter().map(line).collect();
-    lines.sort_unstable();
-    Digest::of(lines.concat())
 }
 
 /// A release's number and routes: today's, with every later change undone.
@@ -251,7 +271,9 @@ async fn plan(db: &mut PgConnection, draft: &mut Draft, promotion: &Promotion) -
             NotFound,
             "no version matches, so there is nothing to promote"
         );
-        selected.retain(|id| !remove.contains(&id.scope));
+        let (removed, barred) = (HashSet::<_>::from_iter(remove), HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?));
+        selected.retain(|id| !removed.contains(&id.scope));
+        draft.quarantined = selected.extract_if(.., |id| barred.contains(id)).collect();
     }
     if let Some(id) = db::versions::first_unknown(db, versions).await? {
         Err(unknown_version(id))?;

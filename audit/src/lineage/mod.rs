@@ -1,0 +1,5 @@
+//! The answers to an auditor's questions.
+
+mod history;
+mod impact;
+mod trace;

@@ -1,0 +1,63 @@
+//! Checks that nothing was altered: the chain, every table that the log governs, and every byte.
+
+mod contents;
+mod manifests;
+mod tables;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use paxcast_api::{Checkpoint, Digest, Finding, LogEntry, Verification};
+use paxcast_registry::{Error, Registry, Result, db};
+use sqlx::{PgConnection, query_as, query_scalar};
+
+use crate::chain::Chain;
+use crate::finding;
+
+/// More of one kind would only bury the others.
+const MAX_FINDINGS_OF_A_KIND: usize = 200;
+
+pub async fn verify(registry: &Registry, checkpoint: Option<Checkpoint>) -> Result<Verification> {
+    let (mut report, mut tx) = (Verification::default(), registry.begin_snapshot().await?);
+    let digests = query_scalar("SELECT digest FROM blobs").fetch_all(&mut *tx).await?;
+    let database = async {
+        let mut findings = vec![chain(&mut tx, checkpoint, &mut report).await?];
+        findings.extend(tables::replay(&mut tx).await?);
+        findings.push(manifests::check(&mut tx, &mut report).await?);
+        findings.push(contents::bookings(&mut tx).await?);
+        findings.push(contents::forecasts(&mut tx, &mut report).await?);
+        Ok(findings)
+    };
+    let (findings, (blobs, bytes, damaged)) = tokio::try_join!(database, blobs(registry, digests))?;
+    report.findings = findings.into_iter().chain([damaged]).flat_map(|kind| kind.into_iter().take(MAX_FINDINGS_OF_A_KIND)).collect();
+    Ok(Verification { ok: report.findings.is_empty(), blobs, bytes, ..report })
+}
+
+async fn chain(db: &mut PgConnection, checkpoint: Option<Checkpoint>, report: &mut Verification) -> Result<Vec<Finding>> {
+    let head: (i64, Digest) = query_as("SELECT seq, hash FROM log_head").fetch_one(&mut *db).await?;
+    let (mut entries, mut chain) = (query_as::<_, LogEntry>("SELECT * FROM log ORDER BY seq").fetch(db), Chain::new(checkpoint));
+    while let Some(entry) = entries.try_next().await? {
+        chain.push(&entry);
+        report.log_entries += 1;
+    }
+    if head != (chain.seq, chain.head) {
+        chain.findings.push(finding("log", format!("ends with entry {}, which is not the one recorded as its last ({})", chain.seq, head.0)));
+    }
+    report.head = chain.head;
+    Ok(chain.finish())
+}
+
+/// How many there are, their bytes, and the damaged ones.
+async fn blobs(registry: &Registry, digests: Vec<Digest>) -> Result<(u64, u64, Vec<Finding>)> {
+    let (count, mut bytes, mut findings) = (digests.len() as u64, 0, Vec::new());
+    let check = |digest| async move { (digest, registry.blobs.verify(digest).await) };
+    let mut checks = stream::iter(digests).map(check).buffer_unordered(16);
+    while let Some((digest, checked)) = checks.next().await {
+        match checked {
+            Ok(size) => bytes += size,
+            // `gc` may have run since the list was read.
+            Err(Error::Refused(_)) if db::blobs::is_freed(&registry.pool, digest).await? => {}
+            Err(Error::Refused(problem)) => findings.push(finding(digest, problem)),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((count, bytes, findings))
+}
