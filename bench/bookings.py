@@ -37,9 +37,10 @@ def run(bench: Bench) -> None:
         their_rate = rows / copy_seconds(paxcast.database_url(), file)
     for size in (max(1, flights // 40), flights):
         shutil.rmtree(paxcast.data)
-        paxcast.run("channels")
         file, rows = airline(bench, size)
-        seconds, peak = paxcast.measure("bookings", "import", file)
+        # The server only keeps Postgres up, as it was for `psql`.
+        with paxcast.serve():
+            seconds, peak = paxcast.measure("bookings", "import", file)
         file.unlink()
         work = f"`bookings import` of {rows:,} rows, and storing the file"
         bench.compare(work, "/s", rows / seconds, "`psql \\copy`", their_rate, "2×")

@@ -23,7 +23,9 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn message(&self) -> String {
-        canonical_json(&serde_json::json!({ "seq": self.seq, "hash": self.hash, "at": self.at, "public_key": self.public_key }))
+        canonical_json(
+            &serde_json::json!({ "seq": self.seq, "hash": self.hash, "at": self.at, "public_key": self.public_key }),
+        )
     }
 }
 
@@ -46,11 +48,21 @@ impl FromStr for Subject {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let unknown = || problem!(Invalid, "{text:?} is no subject; write it like SU100/Y/M@3, production@7 or run:12");
+        let unknown = || {
+            problem!(
+                Invalid,
+                "{text:?} is no subject; write it like SU100/Y/M@3, production@7 or run:12"
+            )
+        };
         match text.strip_prefix("run:") {
             Some(number) => number.parse().map(Self::Run).map_err(|_| unknown()),
             None if text.contains('/') => text.parse().map(Self::Version),
-            None => text.parse().ok().filter(|id: &ReleaseId| id.release.is_some()).map(Self::Release).ok_or_else(unknown),
+            None => text
+                .parse()
+                .ok()
+                .filter(|id: &ReleaseId| id.release.is_some())
+                .map(Self::Release)
+                .ok_or_else(unknown),
         }
     }
 }

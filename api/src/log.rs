@@ -38,7 +38,9 @@ impl LogEntry {
     /// past an entry that is not shown.
     pub fn body_digest(&self) -> Digest {
         let Self { seq, at, actor, kind, subject, detail, previous: _, hash: _ } = self;
-        Digest::of_json(&json!({ "seq": seq, "at": at, "actor": actor, "kind": kind, "subject": subject, "detail": detail }))
+        Digest::of_json(
+            &json!({ "seq": seq, "at": at, "actor": actor, "kind": kind, "subject": subject, "detail": detail }),
+        )
     }
 
     pub fn link(previous: Digest, body: Digest) -> Digest {

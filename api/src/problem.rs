@@ -22,10 +22,12 @@ impl Code {
             Self::Forbidden => StatusCode::FORBIDDEN,
             Self::NotFound | Self::NoRoute => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Conflict | Self::Quarantined | Self::Freed
- | Self::Overlap | Self::StaleRelease | Self::IdempotencyKeyReused => {
-                StatusCode::CONFLICT
-            }
+            Self::Conflict
+            | Self::Quarantined
+            | Self::Freed
+            | Self::Overlap
+            | Self::StaleRelease
+            | Self::IdempotencyKeyReused => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Invalid
             | Self::Ambiguous

@@ -90,7 +90,10 @@ impl Manifest {
 
     /// The model's stored files, and then its datasets.
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
-        self.files().into_iter().map(|(_, digest)| digest).chain(self.datasets.iter().map(|dataset| dataset.digest))
+        self.files()
+            .into_iter()
+            .map(|(_, digest)| digest)
+            .chain(self.datasets.iter().map(|dataset| dataset.digest))
     }
 
     /// The stored files that make the model, by name.

@@ -15,13 +15,23 @@ pub struct Chain {
 impl Chain {
     /// From the log's start. With a checkpoint, the chain must pass through it.
     pub fn new(checkpoint: Option<Checkpoint>) -> Self {
-        Self { findings: checkpoint.iter().filter_map(|checkpoint| crate::check_signature(checkpoint).err()).collect(), checkpoint, ..Self::default() }
+        Self {
+            findings: checkpoint
+                .iter()
+                .filter_map(|checkpoint| crate::check_signature(checkpoint).err())
+                .collect(),
+            checkpoint,
+            ..Self::default()
+        }
     }
 
     pub fn push(&mut self, entry: &LogEntry) {
         let subject = || format!("log entry {}", entry.seq);
         if entry.seq != self.seq + 1 || entry.previous != self.head {
-            self.findings.push(finding(subject(), format!("does not follow entry {}: one was removed, moved or replaced", self.seq)));
+            self.findings.push(finding(
+                subject(),
+                format!("does not follow entry {}: one was removed, moved or replaced", self.seq),
+            ));
         }
         if entry.computed_hash() != entry.hash {
             self.findings.push(finding(subject(), "does not match its hash"));
@@ -36,14 +46,27 @@ impl Chain {
 
     fn advance(&mut self, seq: i64, hash: Digest) {
         (self.seq, self.head) = (seq, hash);
-        if self.checkpoint.take_if(|checkpoint| checkpoint.seq == seq).is_some_and(|checkpoint| checkpoint.hash != hash) {
-            self.findings.push(finding("checkpoint", format!("entry {seq} is not the one that was signed: the log was rewritten")));
+        if self
+            .checkpoint
+            .take_if(|checkpoint| checkpoint.seq == seq)
+            .is_some_and(|checkpoint| checkpoint.hash != hash)
+        {
+            self.findings.push(finding(
+                "checkpoint",
+                format!("entry {seq} is not the one that was signed: the log was rewritten"),
+            ));
         }
     }
 
     pub fn finish(mut self) -> Vec<Finding> {
         if let Some(checkpoint) = self.checkpoint.filter(|checkpoint| checkpoint.seq > 0) {
-            self.findings.push(finding("checkpoint", format!("the log has no entry {}, which was signed: it was shortened", checkpoint.seq)));
+            self.findings.push(finding(
+                "checkpoint",
+                format!(
+                    "the log has no entry {}, which was signed: it was shortened",
+                    checkpoint.seq
+                ),
+            ));
         }
         self.findings
     }

@@ -4,7 +4,9 @@
 //! objects that nothing names, and the next run deletes them.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use paxcast_api::{Collect, Collected, Digest, EventKind, ProposalStatus, VersionId, problem, require};
+use paxcast_api::{
+    Collect, Collected, Digest, EventKind, ProposalStatus, VersionId, problem, require,
+};
 use paxcast_registry::db::{self, column};
 use paxcast_registry::releases::Delta;
 use paxcast_registry::{Caller, Error, Event, Result};
@@ -39,22 +41,36 @@ const UNPROTECTED: &str = "
 /// While this waits, publishers queue behind it, so it does not wait long.
 async fn exclude_holders(db: &mut PgConnection) -> Result<()> {
     query("SET LOCAL lock_timeout = '10s'").execute(&mut *db).await?;
-    db::blobs::exclude_holders(db).await.map_err(|error| match error.as_database_error().and_then(|error| error.code()) {
-        Some(code) if code == "55P03" => problem!(Conflict, "a backup or a long change is using the store; run gc when that has ended").into(),
-        _ => Error::Database(error),
+    db::blobs::exclude_holders(db).await.map_err(|error| {
+        match error.as_database_error().and_then(|error| error.code()) {
+            Some(code) if code == "55P03" => problem!(
+                Conflict,
+                "a backup or a long change is using the store; run gc when that has ended"
+            )
+            .into(),
+            _ => Error::Database(error),
+        }
     })
 }
 
 async fn proposed(db: &mut PgConnection) -> Result<Vec<VersionId>> {
     let mut versions = Vec::new();
     for proposal in db::proposals::list(db, Some(ProposalStatus::Open), None, i64::MAX).await? {
-        versions.extend(Delta::parse(&db::proposals::changes(db, proposal.proposal).await?).iter().flat_map(Delta::versions));
+        versions.extend(
+            Delta::parse(&db::proposals::changes(db, proposal.proposal).await?)
+                .iter()
+                .flat_map(Delta::versions),
+        );
     }
     Ok(versions)
 }
 
 impl Auditor {
-    pub async fn collect(&self, caller: &Caller, Collect { older_than_seconds, apply }: Collect) -> Result<Collected> {
+    pub async fn collect(
+        &self,
+        caller: &Caller,
+        Collect { older_than_seconds, apply }: Collect,
+    ) -> Result<Collected> {
         require!(older_than_seconds < CENTURY_SECONDS, Invalid, "the age is more than a century");
         let mut change = self.registry().begin(caller).await?;
         if apply {
@@ -62,15 +78,32 @@ impl Auditor {
         }
         let proposed = proposed(change.db()).await?;
         let old = query_as::<_, (Digest, i64)>(UNPROTECTED).bind(older_than_seconds as f64);
-        let old = old.bind(column(&proposed, |id| id.scope)).bind(column(&proposed, |id| id.version)).fetch_all(change.db()).await?;
+        let old = old
+            .bind(column(&proposed, |id| id.scope))
+            .bind(column(&proposed, |id| id.version))
+            .fetch_all(change.db())
+            .await?;
         let digests = column(&old, |(digest, _)| *digest);
         let sql = "SELECT scope, version FROM versions WHERE digest IN (SELECT manifest FROM manifest_files WHERE stored AND file = ANY($1)) ORDER BY 1, 2";
         let versions = query_as(sql).bind(&digests).fetch_all(change.db()).await?;
-        let collected = Collected { applied: apply, blobs: old.len() as u64, bytes: old.iter().map(|(_, size)| *size as u64).sum(), versions };
+        let collected = Collected {
+            applied: apply,
+            blobs: old.len() as u64,
+            bytes: old.iter().map(|(_, size)| *size as u64).sum(),
+            versions,
+        };
         if apply {
             let sql = "WITH gone AS (DELETE FROM blobs WHERE digest = ANY($1) RETURNING digest) INSERT INTO freed_blobs SELECT digest FROM gone";
             query(sql).bind(&digests).execute(change.db()).await?;
-            change.log(old.iter().map(|(digest, size)| Event::new(EventKind::BlobFreed, digest, json!({ "size": size }))).collect()).await?;
+            change
+                .log(
+                    old.iter()
+                        .map(|(digest, size)| {
+                            Event::new(EventKind::BlobFreed, digest, json!({ "size": size }))
+                        })
+                        .collect(),
+                )
+                .await?;
             change.commit(()).await?;
             while self.delete_some().await? {}
         }
@@ -84,7 +117,11 @@ impl Auditor {
         let sql = "UPDATE freed_blobs SET deleted = true WHERE digest IN (SELECT digest FROM freed_blobs WHERE NOT deleted LIMIT 512) RETURNING digest";
         let digests: Vec<Digest> = query_scalar(sql).fetch_all(&mut *tx).await?;
         let any = !digests.is_empty();
-        stream::iter(digests).map(|digest| self.registry().blobs.delete(digest)).buffer_unordered(32).try_collect::<()>().await?;
+        stream::iter(digests)
+            .map(|digest| self.registry().blobs.delete(digest))
+            .buffer_unordered(32)
+            .try_collect::<()>()
+            .await?;
         tx.commit().await?;
         Ok(any)
     }

@@ -30,16 +30,27 @@ pub fn router(auditor: Auditor) -> OpenApiRouter {
 
 pub fn to_csv<T: Tabular>(answer: &T) -> String {
     let write = || {
-        let mut writer = Writer::new(Format::Csv, Vec::new(), &T::COLUMNS.iter().map(|name| (*name, Kind::Text)).collect::<Vec<_>>())?;
-        answer.rows().iter().try_for_each(|row| writer.row(&row.iter().map(|cell| Field::Text(cell)).collect::<Vec<_>>()))?;
+        let mut writer = Writer::new(
+            Format::Csv,
+            Vec::new(),
+            &T::COLUMNS.iter().map(|name| (*name, Kind::Text)).collect::<Vec<_>>(),
+        )?;
+        answer.rows().iter().try_for_each(|row| {
+            writer.row(&row.iter().map(|cell| Field::Text(cell)).collect::<Vec<_>>())
+        })?;
         writer.finish()
     };
     String::from_utf8_lossy(&write().expect("writing to memory")).into()
 }
 
-fn answer(answer: impl Tabular + Serialize, Query(FormatQuery { format }): Query<FormatQuery>) -> Response {
+fn answer(
+    answer: impl Tabular + Serialize,
+    Query(FormatQuery { format }): Query<FormatQuery>,
+) -> Response {
     match format {
-        Some(AnswerFormat::Csv) => ([(CONTENT_TYPE, "text/csv; charset=utf-8")], to_csv(&answer)).into_response(),
+        Some(AnswerFormat::Csv) => {
+            ([(CONTENT_TYPE, "text/csv; charset=utf-8")], to_csv(&answer)).into_response()
+        }
         _ => Json(answer).into_response(),
     }
 }
@@ -93,7 +104,12 @@ async fn trace(
 /// All that a file touched
 #[utoipa::path(get, path = "/v1/lineage/impact/{digest}", tag = "audit", params(("digest" = Digest, Path), FormatQuery),
     responses((status = OK, content((Impact = "application/json"), ("text/csv")))))]
-async fn impact(State(auditor): State<Auditor>, _: Allowed<Read>, Path(digest): Path<Digest>, format: Query<FormatQuery>) -> Result<Response> {
+async fn impact(
+    State(auditor): State<Auditor>,
+    _: Allowed<Read>,
+    Path(digest): Path<Digest>,
+    format: Query<FormatQuery>,
+) -> Result<Response> {
     Ok(answer(auditor.impact(digest).await?, format))
 }
 
@@ -123,34 +139,54 @@ async fn read_log(
     Query(paging): Query<Paging>,
     format: Query<FormatQuery>,
 ) -> Result<Response> {
-    let entries = db::log::search(&auditor.registry().pool, &filter, paging.after()?, paging.rows()).await?;
+    let entries =
+        db::log::search(&auditor.registry().pool, &filter, paging.after()?, paging.rows()).await?;
     Ok(answer(paging.page(entries, |entry| entry.seq), format))
 }
 
 /// Replay the log against every table, and rehash every stored byte
 #[utoipa::path(post, path = "/v1/verify", tag = "audit", params(FormatQuery), request_body = VerifyRequest,
     responses((status = OK, content((Verification = "application/json"), ("text/csv")))))]
-async fn verify(State(auditor): State<Auditor>, _: Allowed<Audit>, format: Query<FormatQuery>, Json(request): Json<VerifyRequest>) -> Result<Response> {
+async fn verify(
+    State(auditor): State<Auditor>,
+    _: Allowed<Audit>,
+    format: Query<FormatQuery>,
+    Json(request): Json<VerifyRequest>,
+) -> Result<Response> {
     Ok(answer(crate::verify(auditor.registry(), request.checkpoint).await?, format))
 }
 
 /// A signed statement of the log's last entry, to keep
 #[utoipa::path(get, path = "/v1/checkpoint", tag = "audit", responses((status = OK, body = Checkpoint)))]
-async fn sign_checkpoint(State(auditor): State<Auditor>, _: Allowed<Audit>) -> Result<Json<Checkpoint>> {
+async fn sign_checkpoint(
+    State(auditor): State<Auditor>,
+    _: Allowed<Audit>,
+) -> Result<Json<Checkpoint>> {
     auditor.checkpoint().await.map(Json)
 }
 
 /// A bundle that proves a version, release or run offline
 #[utoipa::path(get, path = "/v1/evidence", tag = "audit", params(EvidenceQuery), responses((status = OK, content_type = "application/zip")))]
-async fn download_evidence(State(auditor): State<Auditor>, caller: Allowed<Audit>, Query(query): Query<EvidenceQuery>) -> Result<Response> {
+async fn download_evidence(
+    State(auditor): State<Auditor>,
+    caller: Allowed<Audit>,
+    Query(query): Query<EvidenceQuery>,
+) -> Result<Response> {
     if query.with_bytes {
-        auditor.registry().demand(&caller, Permission::ReadData, || query.subject.to_string()).await?;
+        auditor
+            .registry()
+            .demand(&caller, Permission::ReadData, || query.subject.to_string())
+            .await?;
     }
     Ok(([(CONTENT_TYPE, "application/zip")], auditor.evidence(query).await?).into_response())
 }
 
 /// Free old bytes, or say which would be freed
 #[utoipa::path(post, path = "/v1/gc", tag = "audit", request_body = Collect, responses((status = OK, body = Collected)))]
-async fn collect_garbage(State(auditor): State<Auditor>, caller: Allowed<Administer>, Json(collect): Json<Collect>) -> Result<Json<Collected>> {
+async fn collect_garbage(
+    State(auditor): State<Auditor>,
+    caller: Allowed<Administer>,
+    Json(collect): Json<Collect>,
+) -> Result<Json<Collected>> {
     auditor.collect(&caller, collect).await.map(Json)
 }

@@ -15,9 +15,10 @@ use std::sync::Arc;
 
 use axum::extract::FromRef;
 pub use http::to_csv;
-use paxcast_registry::Registry;
+use paxcast_registry::{Registry, Result};
 use paxcast_serving::Serving;
 pub use signing::check_signature;
+use sqlx::{Postgres, Transaction};
 pub use verify::verify;
 
 /// Clones share everything.
@@ -42,6 +43,13 @@ impl FromRef<Auditor> for Registry {
     fn from_ref(auditor: &Auditor) -> Self {
         auditor.registry().clone()
     }
+}
+
+/// One state of the database, in which no run expires: that would drop its partition regardless.
+async fn snapshot(registry: &Registry) -> Result<Transaction<'static, Postgres>> {
+    let mut tx = registry.begin_snapshot().await?;
+    sqlx::query("LOCK TABLE forecast_days IN ACCESS SHARE MODE").execute(&mut *tx).await?;
+    Ok(tx)
 }
 
 fn finding(subject: impl ToString, problem: impl ToString) -> paxcast_api::Finding {

@@ -21,12 +21,15 @@ fn load(path: &Path) -> Result<SigningKey> {
         let _ = file.persist_noclobber(path);
     }
     let seed = <[u8; 32]>::from_hex(std::fs::read_to_string(path)?.trim());
-    Ok(SigningKey::from_bytes(&seed.map_err(|_| problem!(Conflict, "the signing key's file must hold 64 hexadecimal digits"))?))
+    Ok(SigningKey::from_bytes(&seed.map_err(|_| {
+        problem!(Conflict, "the signing key's file must hold 64 hexadecimal digits")
+    })?))
 }
 
 pub fn check_signature(checkpoint: &Checkpoint) -> Result<(), Finding> {
     let verified = || {
-        let key = VerifyingKey::from_bytes(&<[u8; 32]>::from_hex(&checkpoint.public_key).ok()?).ok()?;
+        let key =
+            VerifyingKey::from_bytes(&<[u8; 32]>::from_hex(&checkpoint.public_key).ok()?).ok()?;
         let signature = Signature::from_bytes(&<[u8; 64]>::from_hex(&checkpoint.signature).ok()?);
         key.verify_strict(checkpoint.message().as_bytes(), &signature).ok()
     };
@@ -44,7 +47,16 @@ impl Auditor {
         let key = tokio::task::spawn_blocking(move || load(&path)).await??;
         let (seq, hash) = query_as("SELECT seq, hash FROM log_head").fetch_one(db).await?;
         let public_key = hex::encode(key.verifying_key().as_bytes());
-        let unsigned = Checkpoint { seq, hash, at: Time(chrono::Utc::now()), public_key, signature: String::new() };
-        Ok(Checkpoint { signature: hex::encode(key.sign(unsigned.message().as_bytes()).to_bytes()), ..unsigned })
+        let unsigned = Checkpoint {
+            seq,
+            hash,
+            at: Time(chrono::Utc::now()),
+            public_key,
+            signature: String::new(),
+        };
+        Ok(Checkpoint {
+            signature: hex::encode(key.sign(unsigned.message().as_bytes()).to_bytes()),
+            ..unsigned
+        })
     }
 }

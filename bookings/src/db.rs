@@ -1,10 +1,11 @@
 //! The queries.
 
 use futures::stream::BoxStream;
-use paxcast_api::{DateRange, Digest, Flight, Import};
+use paxcast_api::{Date, DateRange, Digest, Flight, Import};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, PgExecutor, Result, query, query_as, query_scalar};
 
+use crate::Reach;
 use crate::ledger::Entry;
 
 pub async fn state(db: &mut PgConnection) -> Result<i64> {
@@ -17,7 +18,7 @@ pub async fn next_state(db: &mut PgConnection) -> Result<i64> {
 }
 
 pub async fn live_imports(db: &mut PgConnection, state: i64) -> Result<Vec<Entry>> {
-    let sql = "SELECT import, kind, departures, booked, replaces, flights FROM imports
+    let sql = "SELECT import, kind, departures, booked, flights, mask FROM imports
                WHERE import <= $1 AND import NOT IN (SELECT import FROM withdrawals WHERE withdrawal <= $1)";
     query_as(sql).bind(state).fetch_all(db).await
 }
@@ -56,9 +57,9 @@ pub async fn insert_import(
     db: &mut PgConnection,
     row: &Import,
     identity: Digest,
-    flights: &[Flight],
+    Entry { flights, mask, .. }: &Entry,
 ) -> Result<()> {
-    let sql = "INSERT INTO imports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
+    let sql = "INSERT INTO imports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16::json)";
     (query(sql).bind(row.import).bind(row.kind).bind(&row.name).bind(row.dataset).bind(identity))
         .bind(row.rows)
         .bind(row.repeats)
@@ -70,6 +71,7 @@ pub async fn insert_import(
         .bind(row.replaces)
         .bind(&row.imported_by)
         .bind(row.imported_at)
+        .bind(mask.as_ref().map(paxcast_api::canonical_json))
         .execute(db)
         .await
         .map(drop)
@@ -108,15 +110,26 @@ pub fn chunks(
     db: &mut PgConnection,
     flight: Flight,
     state: i64,
-    departures: DateRange,
-    fares: bool,
+    Reach { departures, fares }: Reach,
+    booked: DateRange,
 ) -> BoxStream<'_, Result<PgRow>> {
     let sql =
         "SELECT month, import, keys, events, CASE WHEN $5 THEN fares END, ids FROM booking_chunks
                WHERE flight = $1 AND import <= $2 AND month > $3 - 31 AND month <= $4
+                 AND last_booked >= $6 AND first_booked <= $7
                ORDER BY month, import, part";
     // An open end lies outside Postgres' dates.
-    let [first, last] = [departures.first, departures.last]
-        .map(|end| end.clamp(crate::import::EARLIEST, crate::import::LATEST));
-    query(sql).bind(flight).bind(state).bind(first).bind(last).bind(fares).fetch(db)
+    let [first, last, since, until] =
+        [departures.first, departures.last, booked.first, booked.last].map(|end| {
+            end.clamp(Date::from_yo_opt(1900, 1).unwrap_or_default(), crate::import::LATEST)
+        });
+    query(sql)
+        .bind(flight)
+        .bind(state)
+        .bind(first)
+        .bind(last)
+        .bind(fares)
+        .bind(since)
+        .bind(until)
+        .fetch(db)
 }

@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use paxcast_api::{
-    BookingsSummary, Date, DateRange, EventKind, Flight, Import, ImportKind, Page, Paging, Problem,
-    Vantage, check_text, problem, require,
+    BookingsSummary, Cabin, Class, Date, DateRange, EventKind, Flight, Import, ImportKind, Page,
+    Paging, Problem, Vantage, check_text, problem, require,
 };
+use paxcast_forecasting::{Record, date};
 use paxcast_registry::{Caller, Event, Result};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{FromRow, PgConnection};
 
+use crate::import::spans;
 use crate::{Bookings, db};
 
 #[derive(Debug, Clone, FromRow)]
@@ -19,19 +22,38 @@ pub struct Entry {
     pub kind: ImportKind,
     pub departures: DateRange,
     pub booked: DateRange,
-    pub replaces: bool,
     /// In order.
     pub flights: Vec<Flight>,
+    /// Only for an import that replaces earlier rows.
+    #[sqlx(json(nullable))]
+    pub mask: Option<Mask>,
+}
+
+/// What a file speaks for, within its first and last dates.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Mask {
+    pub keys: BTreeMap<Flight, BTreeSet<(Cabin, Class)>>,
+    /// Those that `where` kept; none for all.
+    pub departures: BTreeSet<DateRange>,
+    pub booked: BTreeSet<DateRange>,
 }
 
 impl Entry {
-    /// Whether this import hides rows of an earlier one. Schedules replace only schedules.
-    pub fn replaces_rows_of(&self, earlier: &Self, flight: Flight) -> bool {
+    /// Whether this import may hide rows of an earlier one. Schedules replace only schedules.
+    pub fn mask_over(&self, earlier: &Self, flight: Flight) -> Option<&Mask> {
         let alike = (self.kind == ImportKind::Schedule) == (earlier.kind == ImportKind::Schedule);
-        self.replaces
-            && alike
-            && self.import > earlier.import
-            && self.flights.binary_search(&flight).is_ok()
+        self.mask
+            .as_ref()
+            .filter(|mask| alike && self.import > earlier.import && mask.keys.contains_key(&flight))
+    }
+
+    pub fn covers(&self, mask: &Mask, flight: Flight, key: (Cabin, Class), record: Record) -> bool {
+        let (departure, booked) = (date(record.departure), date(record.booked()));
+        self.departures.contains(departure)
+            && self.booked.contains(booked)
+            && spans(&mask.departures, departure)
+            && spans(&mask.booked, booked)
+            && mask.keys.get(&flight).is_some_and(|keys| keys.contains(&key))
     }
 }
 

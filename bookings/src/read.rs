@@ -51,15 +51,16 @@ pub(crate) async fn scan(
     ledger: &Ledger,
     found: &mut Records,
     reach: Reach,
+    booked_near: DateRange,
     mut visit: impl FnMut(&mut Records, &mut SeenIds, Stored),
 ) -> Result<()> {
     let (flight, mut seen) = (found.flight, SeenIds::default());
     let days = |range: DateRange| day(range.first)..=day(range.last);
     let (wanted, replacing) = (
         days(reach.departures),
-        ledger.live.values().filter(|entry| entry.replaces).collect::<Vec<_>>(),
+        ledger.live.values().filter(|entry| entry.mask.is_some()).collect::<Vec<_>>(),
     );
-    let mut chunks = db::chunks(db, flight, ledger.state, reach.departures, reach.fares);
+    let mut chunks = db::chunks(db, flight, ledger.state, reach, booked_near);
     while let Some(row) = chunks.try_next().await? {
         let Some(entry) = ledger.live.get(&row.try_get(1)?) else { continue };
         let damaged = || {
@@ -81,16 +82,17 @@ pub(crate) async fn scan(
         if std::mem::replace(&mut seen.month, chunk.month) != chunk.month {
             seen.ids.clear();
         }
-        let masks = replacing.iter().filter(|later| later.replaces_rows_of(entry, flight));
-        let masks: Vec<_> =
-            masks.map(|later| (days(later.departures), days(later.booked))).collect();
+        let masks: Vec<_> = replacing
+            .iter()
+            .filter_map(|later| Some((later, later.mask_over(entry, flight)?)))
+            .collect();
         for (mut record, id) in
             chunk.rows().filter(|(record, _)| wanted.contains(&record.departure))
         {
-            if !masks.iter().any(|(departures, booked)| {
-                departures.contains(&record.departure) && booked.contains(&record.booked())
+            record.key = *keys.get(usize::from(record.key)).ok_or_else(damaged)?;
+            if !masks.iter().any(|(later, mask)| {
+                later.covers(mask, flight, found.keys[usize::from(record.key)], record)
             }) {
-                record.key = *keys.get(usize::from(record.key)).ok_or_else(damaged)?;
                 visit(found, &mut seen, Stored { entry, record, id });
             }
         }
@@ -138,7 +140,15 @@ impl Bookings {
                 imports.insert(last);
             }
         };
-        scan(&mut *self.registry.pool.acquire().await?, ledger, &mut found, reach, collect).await?;
+        scan(
+            &mut *self.registry.pool.acquire().await?,
+            ledger,
+            &mut found,
+            reach,
+            DateRange::ALL,
+            collect,
+        )
+        .await?;
         found.imports = imports.into_iter().collect();
         if levels.is_empty() {
             return Ok(found);

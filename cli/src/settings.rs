@@ -40,7 +40,13 @@ pub struct Settings {
     #[arg(long, global = true, env = "PAXCAST_S3_INSTANCE_CREDENTIALS", hide_short_help = true)]
     pub s3_instance_credentials: bool,
     /// The file of the key that signs checkpoints [default: signing.key in the data directory]
-    #[arg(long, global = true, env = "PAXCAST_SIGNING_KEY", value_name = "FILE", hide_short_help = true)]
+    #[arg(
+        long,
+        global = true,
+        env = "PAXCAST_SIGNING_KEY",
+        value_name = "FILE",
+        hide_short_help = true
+    )]
     pub signing_key: Option<String>,
     /// A server to call, instead of working on the data directory
     #[arg(long, global = true, env = "PAXCAST_URL", hide_short_help = true)]

@@ -18,13 +18,26 @@ fn key(flight: usize, label: u16) -> Key {
 
 fn book(flight: usize, records: &[Record]) -> Book {
     let keys = (0..3).map(|label| key(flight, label)).map(|key| (key.cabin, key.class)).collect();
-    Book::new(Records { keys, records: records.into(), ..Records::new(FLIGHTS[flight].parse().unwrap()) })
+    Book::new(Records {
+        keys,
+        records: records.into(),
+        ..Records::new(FLIGHTS[flight].parse().unwrap())
+    })
 }
 
 fn records() -> impl Strategy<Value = Vec<Record>> {
     let fare = select(&[f32::NAN, 10.0, 25.5][..]);
     let record = (0..100, 0..3u16, 0..40u16, -2..5, fare);
-    prop::collection::vec(record.prop_map(|(departure, key, days_before, seats, fare)| Record { departure, key, days_before, seats, fare }), 1..300)
+    prop::collection::vec(
+        record.prop_map(|(departure, key, days_before, seats, fare)| Record {
+            departure,
+            key,
+            days_before,
+            seats,
+            fare,
+        }),
+        1..300,
+    )
 }
 
 fn feature() -> impl Strategy<Value = Feature> {
@@ -32,12 +45,20 @@ fn feature() -> impl Strategy<Value = Feature> {
     let aggregate = select(&[Aggregate::Sum, Aggregate::Count, Aggregate::Mean][..]);
     let of = select(&[Quantity::Seats, Quantity::Cancellations, Quantity::Fares][..]);
     (aggregate, of, 1..60, subsequence(&[Flight, Cabin, Class, Weekday, Departure][..], 0..=5))
-        .prop_map(|(aggregate, of, days, by)| Feature { name: "f".into(), aggregate, of, days, by: by.into_iter().collect() })
+        .prop_map(|(aggregate, of, days, by)| Feature {
+            name: "f".into(),
+            aggregate,
+            of,
+            days,
+            by: by.into_iter().collect(),
+        })
 }
 
 fn naive(feature: &Feature, fleet: &[Vec<Record>; 2], row: Key, departure: Day, today: Day) -> f64 {
     let mut values = Vec::new();
-    for (flight, record) in (0..2).flat_map(|flight| fleet[flight].iter().map(move |record| (flight, record))) {
+    for (flight, record) in
+        (0..2).flat_map(|flight| fleet[flight].iter().map(move |record| (flight, record)))
+    {
         let other = key(flight, record.key);
         let shares = |dimension: &Dimension| match dimension {
             Dimension::Flight => other.flight == row.flight,
@@ -49,8 +70,12 @@ fn naive(feature: &Feature, fleet: &[Vec<Record>; 2], row: Key, departure: Day, 
         if feature.by.iter().all(shares) && (0..feature.days).contains(&(today - record.booked())) {
             match feature.of {
                 Quantity::Seats if record.seats != 0 => values.push(f64::from(record.seats)),
-                Quantity::Cancellations if record.seats < 0 => values.push(f64::from(-record.seats)),
-                Quantity::Fares if record.seats > 0 && !record.fare.is_nan() => values.push(record.fare.into()),
+                Quantity::Cancellations if record.seats < 0 => {
+                    values.push(f64::from(-record.seats))
+                }
+                Quantity::Fares if record.seats > 0 && !record.fare.is_nan() => {
+                    values.push(record.fare.into())
+                }
                 _ => {}
             }
         }
@@ -69,9 +94,15 @@ fn everything_seen(book: &Book, today: Day, features: &[Feature]) -> String {
     let flight = pooled::Flight::new(view, features, &fleet);
     let of_key = |series: paxcast_forecasting::Series| {
         let rows: Vec<_> = view.open(50).map(|departure| flight.row(series, departure)).collect();
-        format!("{:?}", (series.key(), series.profile(), series.curves(0..=200).collect::<Vec<_>>(), rows))
+        format!(
+            "{:?}",
+            (series.key(), series.profile(), series.curves(0..=200).collect::<Vec<_>>(), rows)
+        )
     };
-    format!("{:?}", (pickup::fit(&[view], Default::default()), view.series().map(of_key).collect::<Vec<_>>()))
+    format!(
+        "{:?}",
+        (pickup::fit(&[view], Default::default()), view.series().map(of_key).collect::<Vec<_>>())
+    )
 }
 
 proptest! {

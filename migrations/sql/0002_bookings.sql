@@ -21,7 +21,9 @@ CREATE TABLE imports (
     flights     text[] NOT NULL,
     replaces    boolean NOT NULL,
     imported_by text NOT NULL,
-    imported_at timestamptz NOT NULL
+    imported_at timestamptz NOT NULL,
+    -- If it replaces, the keys of each flight and the `--where` ranges within which it does.
+    mask        json
 );
 CREATE INDEX imports_by_dataset ON imports (dataset);
 

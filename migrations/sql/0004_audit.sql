@@ -69,16 +69,6 @@ SELECT make_append_only(name) FROM unnest(ARRAY[
     'run_flights', 'run_failures', 'forecasts', 'forecast_days'
 ]) AS name;
 
-CREATE FUNCTION digest_text(digest bytea) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN 'sha256:' || encode(digest, 'hex');
-
--- For each subject, its last entry of either kind, if that is of the first.
-CREATE FUNCTION last_of(turned_on text, turned_off text) RETURNS SETOF log LANGUAGE sql STABLE AS $$
-    SELECT * FROM (SELECT DISTINCT ON (subject) * FROM log WHERE kind IN (turned_on, turned_off)
-                   ORDER BY subject, seq DESC) last
-    WHERE kind = turned_on
-$$;
-
 -- Adds a year of `booking_chunks` or a run of `forecast_days`. Attaching, unlike CREATE TABLE ...
 -- PARTITION OF, does not block readers.
 CREATE FUNCTION add_partition(parent text, number bigint) RETURNS void

@@ -55,13 +55,34 @@ impl Registry {
     }
 
     /// Refuses, on the record, unless the caller's role has the permission.
-    pub async fn demand(&self, caller: &Caller, permission: Permission, subject: impl FnOnce() -> String) -> Result<()> {
+    pub async fn demand(
+        &self,
+        caller: &Caller,
+        permission: Permission,
+        subject: impl FnOnce() -> String,
+    ) -> Result<()> {
         if caller.role.allows(permission) {
             return Ok(());
         }
         let why = format!("the role {} lacks the permission {permission}", caller.role);
-        self.record(caller, Event::new(EventKind::AccessRefused, subject(), serde_json::json!({ "why": why }))).await?;
-        Err(problem!(Forbidden, "{why}; use a token of another role").into())
+        Err(self
+            .refuse(caller, subject(), problem!(Forbidden, "{why}; use a token of another role"))
+            .await)
+    }
+
+    /// Puts a refusal on the record.
+    pub(crate) async fn refuse(
+        &self,
+        caller: &Caller,
+        subject: impl ToString,
+        problem: paxcast_api::Problem,
+    ) -> crate::Error {
+        let event = Event::new(
+            EventKind::AccessRefused,
+            subject,
+            serde_json::json!({ "why": problem.message }),
+        );
+        self.record(caller, event).await.err().unwrap_or(problem.into())
     }
 
     /// Logs something that changes nothing else.

@@ -15,15 +15,26 @@ use crate::{Blobs, Change, Event, Result, db};
 impl Change<'_> {
     /// Records blobs, by their sizes, as in use. Returns the log's entries for those that had been
     /// freed. Call it before taking any other lock.
-    pub async fn rely_on(&mut self, blobs: &Blobs, sizes: &BTreeMap<Digest, u64>) -> Result<Vec<Event>> {
+    pub async fn rely_on(
+        &mut self,
+        blobs: &Blobs,
+        sizes: &BTreeMap<Digest, u64>,
+    ) -> Result<Vec<Event>> {
         db::blobs::hold(self.db()).await?;
         let new = db::blobs::record_use(self.db(), sizes).await?;
         let check = |digest: Digest| async move {
-            require!(blobs.exists(digest).await?, BlobMissing, "the bytes of {digest} were freed a moment ago; send them again");
+            require!(
+                blobs.exists(digest).await?,
+                BlobMissing,
+                "the bytes of {digest} were freed a moment ago; send them again"
+            );
             Ok::<_, crate::Error>(())
         };
         stream::iter(new.clone()).map(check).buffer_unordered(32).try_collect::<()>().await?;
         let restored = db::blobs::unfree(self.db(), &new).await?;
-        Ok(restored.into_iter().map(|digest| Event::new(EventKind::BlobRestored, digest, json!({}))).collect())
+        Ok(restored
+            .into_iter()
+            .map(|digest| Event::new(EventKind::BlobRestored, digest, json!({})))
+            .collect())
     }
 }

@@ -30,8 +30,8 @@ pub use database::connect;
 pub use error::{Error, Result};
 use sqlx::PgPool;
 pub use store::open_store;
-pub use versions::read_version;
 use tokio::sync::watch;
+pub use versions::read_version;
 
 /// A handle on the database and the object store. Clones share everything.
 #[derive(Clone)]

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use arc_swap::ArcSwap;
 use chrono::Utc;
-use paxcast_api::{Digest, EventKind, IssuedToken, NewToken, Token, check_text, problem, require};
+use paxcast_api::{
+    Digest, EventKind, IssuedToken, NewToken, Problem, Token, check_text, problem, require,
+};
 use serde_json::json;
 use tokio::sync::Mutex;
 
@@ -71,7 +73,8 @@ impl Registry {
         Ok(db::tokens::all(&self.pool).await?.into_iter().map(|row| row.token).collect())
     }
 
-    pub async fn authenticate(&self, secret: &str) -> Result<Caller> {
+    /// Whose token this is, and why it is no longer good, if it is not.
+    pub(crate) async fn identify(&self, secret: &str) -> Result<(Caller, Option<Problem>)> {
         let (hash, known) = (Digest::of(secret), &self.shared.tokens.by_hash);
         let well_formed = secret.len() == PREFIX.len() + 2 * SECRET_BYTES;
         if well_formed && !known.load().contains_key(&hash) {
@@ -82,17 +85,19 @@ impl Registry {
         let token = known.get(&hash).ok_or_else(|| {
             problem!(Unauthenticated, "this token is unknown; ask an admin for one")
         })?;
-        require!(
-            token.revoked_at.is_none(),
-            Unauthenticated,
-            "this token was revoked; ask an admin for another"
-        );
-        require!(
-            token.expires_at.is_none_or(|at| at.0 > Utc::now()),
-            Unauthenticated,
-            "this token has expired; ask an admin for another"
-        );
-        Ok(Caller { owner: token.owner.clone(), role: token.role, token: Some(token.id), idempotency_key: None })
+        let expired = token.expires_at.filter(|at| at.0 <= Utc::now()).map(|_| "has expired");
+        let lapse = token.revoked_at.map(|_| "was revoked").or(expired);
+        let caller = Caller {
+            owner: token.owner.clone(),
+            role: token.role,
+            token: Some(token.id),
+            idempotency_key: None,
+        };
+        Ok((
+            caller,
+            lapse
+                .map(|why| problem!(Unauthenticated, "this token {why}; ask an admin for another")),
+        ))
     }
 
     pub(crate) async fn refresh_tokens(&self) -> Result<()> {

@@ -44,10 +44,21 @@ impl Registry {
 pub async fn read_version(db: &mut sqlx::PgConnection, id: VersionId) -> Result<Version> {
     let summary = db::versions::summary(db, id).await?.ok_or_else(|| unknown_version(id))?;
     let text = db::versions::manifest(db, summary.digest).await?.unwrap_or_default();
-    let manifest = serde_json::from_str::<Manifest>(&text).ok().filter(|_| Digest::of(&text) == summary.digest);
-    let manifest = manifest.ok_or_else(|| problem!(Damaged, "the manifest of {id} no longer matches its digest; run `paxcast verify`"))?;
+    let manifest = serde_json::from_str::<Manifest>(&text)
+        .ok()
+        .filter(|_| Digest::of(&text) == summary.digest);
+    let manifest = manifest.ok_or_else(|| {
+        problem!(Damaged, "the manifest of {id} no longer matches its digest; run `paxcast verify`")
+    })?;
     let files: Vec<_> = manifest.files().into_iter().map(|(_, digest)| digest).collect();
     let kept = db::blobs::sizes(&mut *db, &files).await?;
-    let (routes, quarantined) = (db::routes::serving(db, id).await?, db::proposals::is_quarantined(db, id).await?);
-    Ok(Version { summary, manifest, routes, quarantined, freed: files.iter().any(|file| !kept.contains_key(file)) })
+    let (routes, quarantined) =
+        (db::routes::serving(db, id).await?, db::proposals::is_quarantined(db, id).await?);
+    Ok(Version {
+        summary,
+        manifest,
+        routes,
+        quarantined,
+        freed: files.iter().any(|file| !kept.contains_key(file)),
+    })
 }

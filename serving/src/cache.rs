@@ -36,6 +36,8 @@ pub enum Visit {
 pub struct ModelCache {
     swept: Mutex<HashSet<Digest>>,
     loaded: Cache<Digest, Arc<Model>, ByMemory>,
+    /// Hands a model to all who wait for it, whether or not it is then kept.
+    arriving: Cache<Digest, Arc<Model>>,
     blobs: Blobs,
     workers: Workers,
     backend: Backend,
@@ -56,7 +58,12 @@ impl ModelCache {
         let options = options.expect("both capacities are set");
         Self {
             loaded: Cache::with_options(options, ByMemory, Default::default(), Default::default()),
-            swept: Mutex::default(), blobs, workers, backend }
+            arriving: Cache::new(256),
+            swept: Mutex::default(),
+            blobs,
+            workers,
+            backend,
+        }
     }
 
     /// Loads a digest once, however many wait for it.
@@ -66,24 +73,32 @@ impl ModelCache {
         priority: Priority,
         visit: Visit,
     ) -> Result<Arc<Model>, Problem> {
-        if visit != Visit::Online && let Some(model) = self.loaded.peek(&weights) {
+        let kept = if visit == Visit::Online {
+            self.loaded.get(&weights)
+        } else {
+            self.loaded.peek(&weights)
+        };
+        if let Some(model) = kept {
             return Ok(model);
         }
-        let slot = match self.loaded.get_value_or_guard_async(&weights).await {
-            Ok(model) => return Ok(model),
-            Err(slot) => slot,
-        };
-        let model = Box::pin(self.load(weights, priority)).await?;
+        let model = self
+            .arriving
+            .get_or_insert_async(&weights, Box::pin(self.load(weights, priority)))
+            .await?;
         // The cache starts evicting once its protected part, 97%, is full.
-        let has_room = self.loaded.weight() + model.memory() as u64 <= self.loaded.capacity() / 100 * 95;
+        let has_room =
+            self.loaded.weight() + model.memory() as u64 <= self.loaded.capacity() / 100 * 95;
         let is_kept = match visit {
             Visit::Online => true,
             Visit::Batch => has_room,
-            Visit::Sweep => has_room && self.swept.lock().is_ok_and(|mut swept| !swept.insert(weights)),
+            Visit::Sweep => {
+                has_room && self.swept.lock().is_ok_and(|mut swept| !swept.insert(weights))
+            }
         };
         if is_kept {
-            let _ = slot.insert(model.clone());
+            self.loaded.insert(weights, model.clone());
         }
+        self.arriving.remove(&weights);
         Ok(model)
     }
 
@@ -104,7 +119,10 @@ impl ModelCache {
         // Holding the retired models until after `retain` frees them outside the cache's lock.
         let _retired: Vec<_> =
             self.loaded.iter().filter(|(weights, _)| !wanted.contains(weights)).collect();
-        self.swept.lock().iter_mut().for_each(|swept| swept.retain(|weights| wanted.contains(weights)));
+        self.swept
+            .lock()
+            .iter_mut()
+            .for_each(|swept| swept.retain(|weights| wanted.contains(weights)));
         self.loaded.retain(|weights, _| wanted.contains(weights));
     }
 

@@ -13,8 +13,8 @@ use paxcast_registry::Result;
 use paxcast_registry::db::routes::Target;
 
 use crate::Serving;
-use crate::predict::runnable;
 use crate::cache::Visit;
+use crate::predict::runnable;
 use crate::routing::Table;
 use crate::workers::Priority;
 
@@ -37,7 +37,12 @@ pub struct Made {
 
 impl Made {
     pub fn describe(self, key: Key) -> Forecast {
-        describe((key.cabin, key.class), VersionId { scope: self.scope, version: self.target.version }, self.target.digest, self.projection)
+        describe(
+            (key.cabin, key.class),
+            VersionId { scope: self.scope, version: self.target.version },
+            self.target.digest,
+            self.projection,
+        )
     }
 }
 
@@ -182,8 +187,10 @@ impl Serving {
             return Ok(Arc::default());
         };
         let tally = async {
-            let (model, mut tallies) =
-                (self.models.get(weights, Priority::Online, Visit::Online).await?, Tallies::default());
+            let (model, mut tallies) = (
+                self.models.get(weights, Priority::Online, Visit::Online).await?,
+                Tallies::default(),
+            );
             if let Model::Pooled(model) = &*model
                 && Tallies::span_flights(&model.config.features)
             {
@@ -260,7 +267,12 @@ impl Serving {
         for ((key, (indices, _)), made) in
             keys.iter().zip(self.forecast_flight(pinned, &book, &wanted, is_sweep).await)
         {
-            results.extend(indices.iter().copied().zip(made.into_iter().map(|made| made.map(|made| made.describe(*key)))));
+            results.extend(
+                indices
+                    .iter()
+                    .copied()
+                    .zip(made.into_iter().map(|made| made.map(|made| made.describe(*key)))),
+            );
         }
         Ok(results)
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use chrono::{Datelike, NaiveDate, NaiveDateTime};
 use parquet::basic::Compression;
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::column::writer::ColumnWriterImpl;
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, FloatType, Int32Type, Int64Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -227,13 +228,7 @@ fn write_group<W: Write + Send>(
         let Some(mut out) = group.next_column()? else { break };
         let column = std::mem::replace(column, Column { kind: column.kind, ..Column::EMPTY });
         match column.kind {
-            Kind::Text => {
-                let runs = column
-                    .texts
-                    .into_iter()
-                    .flat_map(|(text, count)| std::iter::repeat_n(text, count));
-                out.typed::<ByteArrayType>().write_batch(&runs.collect::<Vec<_>>(), None, None)
-            }
+            Kind::Text => write_runs(out.typed(), column.texts),
             Kind::Date | Kind::Integer => {
                 out.typed::<Int32Type>().write_batch(&column.integers, None, None)
             }
@@ -249,6 +244,24 @@ fn write_group<W: Write + Send>(
     }
     group.close()?;
     Ok(())
+}
+
+/// A long run goes in as one batch many times over, because each copy of a text counts a reference.
+fn write_runs(
+    out: &mut ColumnWriterImpl<ByteArrayType>,
+    runs: Vec<(ByteArray, usize)>,
+) -> parquet::errors::Result<usize> {
+    const BATCH: usize = 64;
+    let mut waiting = Vec::new();
+    for (text, count) in runs {
+        if count >= BATCH {
+            out.write_batch(&std::mem::take(&mut waiting), None, None)?;
+            let batch = vec![text.clone(); BATCH];
+            (0..count / BATCH).try_for_each(|_| out.write_batch(&batch, None, None).map(drop))?;
+        }
+        waiting.extend(std::iter::repeat_n(text, count % BATCH));
+    }
+    out.write_batch(&waiting, None, None)
 }
 
 #[cfg(test)]

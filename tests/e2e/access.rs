@@ -8,13 +8,24 @@ const EVERYONE: &str = "reader publisher approver auditor admin";
 fn allowed(method: &str, path: &str) -> &'static str {
     match (method, path.trim_start_matches("/v1/")) {
         (_, "/health/live" | "/health/ready") => "",
-        ("GET", "log" | "tokens" | "checkpoint" | "evidence") | ("POST", "verify") => "approver auditor admin",
-        ("GET", "datasets/{digest}/content" | "bookings/events/{flight}" | "bookings/imports/{import}/rejects") => "publisher auditor admin",
+        ("GET", "log" | "tokens" | "checkpoint" | "evidence") | ("POST", "verify") => {
+            "approver auditor admin"
+        }
+        (
+            "GET",
+            "datasets/{digest}/content"
+            | "bookings/events/{flight}"
+            | "bookings/imports/{import}/rejects",
+        ) => "publisher auditor admin",
         ("GET", _) | ("POST", "predict" | "forecast") => EVERYONE,
-        (_, path) if ["/releases", "/rollback", "/reject"].iter().any(|end| path.ends_with(end)) => {
+        (_, path)
+            if ["/releases", "/rollback", "/reject"].iter().any(|end| path.ends_with(end)) =>
+        {
             "publisher approver admin"
         }
-        (_, path) if path.ends_with("/approve") || path.ends_with("/quarantine") => "approver admin",
+        (_, path) if path.ends_with("/approve") || path.ends_with("/quarantine") => {
+            "approver admin"
+        }
         (_, path) if path == "gc" || path.ends_with("/protection") => "admin",
         (_, path) if path.starts_with("tokens") || path.starts_with("settings") => "admin",
         _ => "publisher admin",
@@ -60,6 +71,13 @@ fn a_reader_cannot_reach_a_dataset_through_its_version() {
     assert_eq!(
         [status(&manifest["weights"]), status(&manifest["datasets"][0]["digest"])],
         [200, 404]
+    );
+    world.write("own/model.bin", "weights");
+    world.write("own/sales.csv", "passengers");
+    world.run("publish SU2/Y/M own --family external --dataset train=own/sales.csv");
+    assert_eq!(
+        each(&world.run("show SU2/Y/M@1")["manifest"]["sources"], "name"),
+        json!(["model.bin"])
     );
 }
 

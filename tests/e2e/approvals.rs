@@ -34,7 +34,10 @@ fn a_protected_channel_needs_a_real_second_person() {
 
     let approve = &format!("approve {wanted}");
     let issue = |token: &str, owner: &str| {
-        succeeds(&mut run(token, &format!("token create {owner} --role admin")))["token"].as_str().unwrap().to_owned()
+        succeeds(&mut run(token, &format!("token create {owner} --role admin")))["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
     let puppet = issue(&author, "puppet");
     assert!(refusal(&author, approve).contains("someone else"));
@@ -44,7 +47,10 @@ fn a_protected_channel_needs_a_real_second_person() {
     world.refuses(approve, "in-process");
     assert_eq!(world.run("log --kind access_refused").as_array().unwrap().len(), 5);
     let other_changes = &world.run(&format!("proposals {rival}"))["digest"];
-    assert!(refusal(&approver, &format!("{approve} --digest {}", other_changes.as_str().unwrap())).contains("have the digest"));
+    assert!(
+        refusal(&approver, &format!("{approve} --digest {}", other_changes.as_str().unwrap()))
+            .contains("have the digest")
+    );
 
     succeeds(&mut run(&approver, approve));
     assert_eq!(serving(&server), 2);
@@ -77,7 +83,10 @@ fn promote_options_only_propose_and_lifting_is_logged() {
     let proposals = world.run("proposals --status open");
     assert_eq!((proposals.as_array().unwrap().len(), serving(&server)), (4, json!(1)));
 
-    assert_eq!(world.run(&format!("reject {} --reason no", proposals[0]["proposal"]))["status"], "rejected");
+    assert_eq!(
+        world.run(&format!("reject {} --reason no", proposals[0]["proposal"]))["status"],
+        "rejected"
+    );
     world.run("protect production --lift --reason outage");
     assert_eq!(world.run("log --kind protection_lifted")[0]["detail"]["reason"], "outage");
     assert_eq!(world.run("promote production SU1/Y/M@3")["created"], true);
@@ -95,13 +104,16 @@ fn quarantine_keeps_a_version_out_of_every_new_release() {
     world.run("protect classic");
     let proposal = server.run(&world, "promote classic SU1/Y/M@1")["proposal"].clone();
     world.run("quarantine SU1/Y/M@1 --reason leaked");
-    for line in ["promote production SU1/Y/M@1", "rollback production", "promote production --from staging"] {
+    for line in
+        ["promote production SU1/Y/M@1", "rollback production", "promote production --from staging"]
+    {
         world.refuses(line, "quarantine");
     }
     let approver = world.token("second", "approver");
     let approve = server.request("POST", &format!("/v1/proposals/{proposal}/approve"), &approver);
     assert!(Reply::to(approve.json(&json!({}))).text.contains("quarantine"));
     assert_eq!(world.run("resolve SU1/Y/M --channel classic")["version"], 2);
+    assert_eq!(world.run("log --kind access_refused").as_array().unwrap().len(), 4);
     world.run("quarantine SU1/Y/M@1 --lift");
     assert_eq!(world.run("rollback production")["created"], true);
     assert_eq!(world.run("verify")["ok"], true);

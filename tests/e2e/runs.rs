@@ -9,7 +9,13 @@ const TODAY: &str = "2026-12-31";
 /// and one seat 45 days ahead.
 fn regular(flight: &str, departures: std::ops::RangeInclusive<i64>, level: i64) -> String {
     let row = |n: i64, lead: i64, seats: i64| {
-        (n <= lead).then(|| format!("{flight},{},Y,M,{},{seats}\n", days_after(TODAY, n), days_after(TODAY, n - lead)))
+        (n <= lead).then(|| {
+            format!(
+                "{flight},{},Y,M,{},{seats}\n",
+                days_after(TODAY, n),
+                days_after(TODAY, n - lead)
+            )
+        })
     };
     departures.flat_map(|n| [row(n, 45, 1), row(n, 5, level + n.rem_euclid(3))]).flatten().collect()
 }
@@ -20,7 +26,10 @@ fn forecast(server: &Server, flight: &str, days_left: i64) -> Value {
 }
 
 fn predict(server: &Server, flight: &str, history: &[f64]) -> Vec<f64> {
-    numbers(&server.predict(&[json!({ "flight": flight, "class": "M", "history": history })])["results"][0]["outputs"]["Autoformer"])
+    numbers(
+        &server.predict(&[json!({ "flight": flight, "class": "M", "history": history })])["results"]
+            [0]["outputs"]["Autoformer"],
+    )
 }
 
 /// What is on hand plus each day's bookings, never below zero.
@@ -34,7 +43,12 @@ fn each_input_kind_gets_its_own_series() {
     let server = world.serve(&[]);
     world.import(&["SU1", "SU2", "SU3"].map(|flight| regular(flight, -59..=40, 4)).concat(), "");
     for (flight, kind) in [("SU1", "curve"), ("SU2", "profile"), ("SU3", "daily")] {
-        server.run(&world, &format!("publish {flight}/Y/M fixture:defaults_small --input {kind} --promote production"));
+        server.run(
+            &world,
+            &format!(
+                "publish {flight}/Y/M fixture:defaults_small --input {kind} --promote production"
+            ),
+        );
     }
     // The fixture reads 28 days and forecasts 14. With 20 days left it sees days 47 to 20.
     let mut history = vec![0.0; 28];
@@ -44,15 +58,25 @@ fn each_input_kind_gets_its_own_series() {
         days.extend(predict(&server, flight, &[history.clone(), days.clone()].concat()));
         let made = forecast(&server, flight, 20);
         assert_close(&numbers(&made["cumulative"]), &running_total(1.0, &days[..20]), 1e-5);
-        assert_eq!((&made["days_before"][0], &made["days_before"][19], &made["lower"]), (&json!(19), &json!(0), &Value::Null));
+        assert_eq!(
+            (&made["days_before"][0], &made["days_before"][19], &made["lower"]),
+            (&json!(19), &json!(0), &Value::Null)
+        );
     }
     // Four days out, this departure has sold 5 of a mean 5, and differs from the profile.
     assert_eq!(forecast(&server, "SU1", 3)["on_hand"], 5.0);
-    assert_ne!(forecast(&server, "SU1", 3)["cumulative"], forecast(&server, "SU2", 3)["cumulative"]);
+    assert_ne!(
+        forecast(&server, "SU1", 3)["cumulative"],
+        forecast(&server, "SU2", 3)["cumulative"]
+    );
 
     let finals: Vec<_> = (-59..=0i32).map(|n| f64::from(5 + n.rem_euclid(3))).collect();
     let tenth = predict(&server, "SU3", &finals)[9];
-    assert_close(&numbers(&forecast(&server, "SU3", 10)["cumulative"]), &[[1.0; 4].as_slice(), &[tenth; 6]].concat(), 1e-5);
+    assert_close(
+        &numbers(&forecast(&server, "SU3", 10)["cumulative"]),
+        &[[1.0; 4].as_slice(), &[tenth; 6]].concat(),
+        1e-5,
+    );
     assert_eq!(forecast(&server, "SU3", 41)["error"]["code"], "not_found");
     assert_eq!(forecast(&server, "SU3", 0)["error"]["code"], "invalid_input");
 }
@@ -73,14 +97,27 @@ fn a_run_records_each_failed_key_and_goes_on() {
         world.run(&format!("publish {options} --promote production"));
     }
     let run = world.fail("run --out days.csv");
-    assert_eq!((&run["status"], &run["as_of"], &run["keys"], &run["keys_without_cutoff"]), (&json!("complete"), &json!(TODAY), &json!(1), &json!(1)));
-    for (index, cause) in ["no input kind", "column weekend", "external", "saw data up to 2027-01-01", "no route"].into_iter().enumerate() {
+    assert_eq!(
+        (&run["status"], &run["as_of"], &run["keys"], &run["keys_without_cutoff"]),
+        (&json!("complete"), &json!(TODAY), &json!(1), &json!(1))
+    );
+    for (index, cause) in
+        ["no input kind", "column weekend", "external", "saw data up to 2027-01-01", "no route"]
+            .into_iter()
+            .enumerate()
+    {
         assert!(run["failures"][index]["message"].as_str().unwrap().contains(cause), "{run}");
     }
     let days = rows(&world.path("days.csv"));
-    assert!(days.len() == 45 && days.iter().all(|day| day["version"] == "SU1/Y/M@1" && !day["upper"].is_empty()));
+    assert!(
+        days.len() == 45
+            && days.iter().all(|day| day["version"] == "SU1/Y/M@1" && !day["upper"].is_empty())
+    );
     assert_eq!(world.fail("run --allow-later-cutoff")["keys"], 2);
-    assert_eq!(world.run("log --kind run_started --limit 1")[0]["detail"]["allow_later_cutoff"], true);
+    assert_eq!(
+        world.run("log --kind run_started --limit 1")[0]["detail"]["allow_later_cutoff"],
+        true
+    );
 }
 
 on_both_stores!(a_run_reads_alike_everywhere_and_later_imports_leave_it_alone);
@@ -94,7 +131,11 @@ fn a_run_reads_alike_everywhere_and_later_imports_leave_it_alone(world: &World) 
     assert!(world.read("days.csv").starts_with("flight,cabin,booking_class,departure_date,days_before,bookings,cumulative,lower,upper,version\n"));
     let (days, departure) = (rows(&world.path("days.csv")), days_after(TODAY, 8));
     let column = |name: &str, rows: &[std::collections::BTreeMap<String, String>]| -> Vec<f64> {
-        let own = rows.iter().filter(|day| day["flight"] == "PX100" && day["booking_class"] == "M" && day["departure_date"] == departure);
+        let own = rows.iter().filter(|day| {
+            day["flight"] == "PX100"
+                && day["booking_class"] == "M"
+                && day["departure_date"] == departure
+        });
         own.map(|day| day[name].parse().unwrap()).collect()
     };
     let stored = || server.get(&format!("/v1/forecasts/px100/{departure}?class=M")).ok();
@@ -104,16 +145,28 @@ fn a_run_reads_alike_everywhere_and_later_imports_leave_it_alone(world: &World) 
         let figures = numbers(&first["forecasts"][0][name]);
         assert_eq!(column(name, &days), figures);
         assert_close(&column(name, &rows(&world.path("days.parquet"))), &figures, 1e-6);
-        let same = format!("array_agg({name}::real ORDER BY days_before DESC) = '{{{}}}'", format!("{figures:?}").trim_matches(['[', ']']));
-        let own = format!("latest AND flight = 'PX100' AND booking_class = 'M' AND departure_date = '{departure}'");
-        assert_eq!(world.sql(&format!("SELECT FROM forecast_rows WHERE {own} HAVING {same}")), 1, "{name}");
+        let same = format!(
+            "array_agg({name}::real ORDER BY days_before DESC) = '{{{}}}'",
+            format!("{figures:?}").trim_matches(['[', ']'])
+        );
+        let own = format!(
+            "latest AND flight = 'PX100' AND booking_class = 'M' AND departure_date = '{departure}'"
+        );
+        assert_eq!(
+            world.sql(&format!("SELECT FROM forecast_rows WHERE {own} HAVING {same}")),
+            1,
+            "{name}"
+        );
     }
     assert_eq!(world.sql("SELECT FROM forecast_rows WHERE 0 <= lower AND lower <= cumulative AND cumulative <= upper"), days.len() as u64);
 
     world.import(&format!("PX100,{departure},Y,M,{TODAY},50\n"), "--add");
     assert_eq!(stored(), first);
     world.run("run --days 10");
-    assert_eq!(stored()["forecasts"][0]["on_hand"], first["forecasts"][0]["on_hand"].as_f64().unwrap() + 50.0);
+    assert_eq!(
+        stored()["forecasts"][0]["on_hand"],
+        first["forecasts"][0]["on_hand"].as_f64().unwrap() + 50.0
+    );
     assert_eq!(server.get(&format!("/v1/forecasts/PX100/{departure}?class=M&run=1")).ok(), first);
 
     world.run("runs keep 1");
@@ -140,10 +193,13 @@ fn a_run_can_be_cancelled_and_survives_a_crash() {
     let whole = world.run("run");
     let unblock = block_a_flight(&world);
     let mut server = world.serve(&[]);
-    let served_run = |server: &Server| server.get("/v1/forecasts/PX100/2027-01-05").ok()["run"].clone();
+    let served_run =
+        |server: &Server| server.get("/v1/forecasts/PX100/2027-01-05").ok()["run"].clone();
     let start = |number: u64| {
         assert_eq!(server.post("/v1/runs", &json!({})).ok()["run"], number);
-        eventually("some flights are done", || server.get(&format!("/v1/runs/{number}")).ok()["flights_done"] != 0);
+        eventually("some flights are done", || {
+            server.get(&format!("/v1/runs/{number}")).ok()["flights_done"] != 0
+        });
         assert_eq!(served_run(&server), 1);
     };
     start(2);
@@ -166,10 +222,18 @@ fn a_schedule_fires_once_among_replicas_and_makes_up_missed_times_once() {
     let _replicas = [world.serve(&[]), world.serve(&[])];
     world.import(&regular("SU1", -30..=9, 2), "");
     world.run("train --family pickup --promote production");
-    let set = |cron: &str| succeeds(world.command("schedule set weekly --timezone Asia/Tokyo --after-bookings 3 --cron").arg(cron));
+    let set = |cron: &str| {
+        succeeds(
+            world
+                .command("schedule set weekly --timezone Asia/Tokyo --after-bookings 3 --cron")
+                .arg(cron),
+        )
+    };
     assert!(set("0 9 1 1 *")["next_at"].as_str().unwrap().contains("-01-01T00:00:00"));
     let settles_at = |count: usize| {
-        eventually("the run is complete", || each(&world.run("runs"), "status") == json!(vec!["complete"; count]));
+        eventually("the run is complete", || {
+            each(&world.run("runs"), "status") == json!(vec!["complete"; count])
+        });
         std::thread::sleep(std::time::Duration::from_millis(1200));
         assert_eq!(each(&world.run("runs"), "started_by"), json!(vec!["schedule weekly"; count]));
     };
@@ -189,11 +253,25 @@ fn accuracy_compares_channels_and_notices_decay() {
     let world = World::new();
     let _server = world.serve(&[]);
     // SU2's demand doubles for the last two weeks.
-    world.import(&[regular("SU1", -150..=0, 30), regular("SU2", -150..=-14, 30), regular("SU2", -13..=0, 60)].concat(), "");
-    world.run(&format!("train --family pickup --all-weekdays --weeks 3 --as-of {} --promote classic", days_after(TODAY, -60)));
+    world.import(
+        &[
+            regular("SU1", -150..=0, 30),
+            regular("SU2", -150..=-14, 30),
+            regular("SU2", -13..=0, 60),
+        ]
+        .concat(),
+        "",
+    );
+    world.run(&format!(
+        "train --family pickup --all-weekdays --weeks 3 --as-of {} --promote classic",
+        days_after(TODAY, -60)
+    ));
     world.run("publish */*/* fixture:defaults_small --input curve --promote production");
     for (weeks, channel) in (1..=6).flat_map(|weeks| [(weeks, "classic"), (weeks, "production")]) {
-        world.run(&format!("run --as-of {} --days 14 --channel {channel}", days_after(TODAY, -7 * weeks)));
+        world.run(&format!(
+            "run --as-of {} --days 14 --channel {channel}",
+            days_after(TODAY, -7 * weeks)
+        ));
     }
     let rows = &world.run("accuracy --flight SU1")["rows"];
     assert_eq!(each(rows, "group"), json!([["01-07"], ["08-14"], ["01-07"], ["08-14"]]));
@@ -202,5 +280,8 @@ fn accuracy_compares_channels_and_notices_decay() {
     // The mean is 32, and two departures in three miss it by one.
     assert_close(&[rows[1]["wape"].as_f64().unwrap()], &[100.0 * 2.0 / 3.0 / 32.0], 0.03);
     assert!(rows[3]["wape"].as_f64() > Some(20.0));
-    assert_eq!(each(&world.fail("accuracy --by version --channel classic --decaying")["rows"], "group"), json!([["SU2/*/*@1"]]));
+    assert_eq!(
+        each(&world.fail("accuracy --by version --channel classic --decaying")["rows"], "group"),
+        json!([["SU2/*/*@1"]])
+    );
 }

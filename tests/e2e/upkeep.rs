@@ -12,7 +12,9 @@ fn gc_frees_only_what_nothing_needs(world: &World) {
     let _server = world.serve(&[]);
     world.with_a_run();
     for weeks in [2, 3] {
-        world.run(&format!("train --family pickup --weeks {weeks} --flight PX100 --promote production"));
+        world.run(&format!(
+            "train --family pickup --weeks {weeks} --flight PX100 --promote production"
+        ));
     }
     for content in ["old", "previous", "routed"] {
         world.publish_text("SU1/Y/M", content, "--promote production");
@@ -25,7 +27,10 @@ fn gc_frees_only_what_nothing_needs(world: &World) {
     let before = world.stored().len();
     assert_eq!(world.run("gc --older-than 1h --apply")["blobs"], 0);
     let dry = world.run("gc --older-than 0s");
-    assert_eq!((&dry["versions"], world.stored().len()), (&json!(["PX100/*/*@2", "SU1/Y/M@1", "SU1/Y/M@5"]), before));
+    assert_eq!(
+        (&dry["versions"], world.stored().len()),
+        (&json!(["PX100/*/*@2", "SU1/Y/M@1", "SU1/Y/M@5"]), before)
+    );
     assert_eq!(world.run(GC)["versions"], dry["versions"]);
     assert_eq!(json!(before - world.stored().len()), dry["blobs"]);
     assert_eq!((&world.run(GC)["blobs"], &world.run("verify")["ok"]), (&json!(0), &json!(true)));
@@ -37,7 +42,10 @@ fn gc_frees_only_what_nothing_needs(world: &World) {
     world.publish_text("SU1/Y/M", "old", "");
     world.run("rollback production --to 4");
     world.run("download SU1/Y/M@1 --out back");
-    assert_eq!((world.read("back/model.txt"), &world.run("verify")["ok"]), ("old".into(), &json!(true)));
+    assert_eq!(
+        (world.read("back/model.txt"), &world.run("verify")["ok"]),
+        ("old".into(), &json!(true))
+    );
 }
 
 #[test]
@@ -47,8 +55,10 @@ fn gc_never_takes_bytes_from_a_concurrent_publish() {
     let done = AtomicBool::new(false);
     let freed = std::thread::scope(|scope| {
         let collector = scope.spawn(|| {
-            let collect = || server.post("/v1/gc", &json!({ "older_than_seconds": 0, "apply": true })).ok();
-            let rounds = std::iter::repeat_with(collect).take_while(|_| !done.load(Ordering::Relaxed));
+            let collect =
+                || server.post("/v1/gc", &json!({ "older_than_seconds": 0, "apply": true })).ok();
+            let rounds =
+                std::iter::repeat_with(collect).take_while(|_| !done.load(Ordering::Relaxed));
             rounds.map(|gone| gone["blobs"].as_u64().unwrap()).sum::<u64>()
         });
         let publisher = scope.spawn(|| {
@@ -57,7 +67,8 @@ fn gc_never_takes_bytes_from_a_concurrent_publish() {
                 world.write("model.txt", format!("content {}", round / 2));
                 let published = server.run(&world, "publish SU1/Y/M model.txt --family external");
                 let id = format!("SU1/Y/M@{}", published["version"]);
-                let download = world.command(&format!("download {id} --out {round}")).output().unwrap();
+                let download =
+                    world.command(&format!("download {id} --out {round}")).output().unwrap();
                 let error = String::from_utf8_lossy(&download.stderr);
                 assert!(download.status.success() || error.contains("freed"), "{error}");
                 assert_eq!(server.run(&world, "verify")["findings"], json!([]));
@@ -76,7 +87,8 @@ fn gc_never_takes_bytes_from_a_concurrent_publish() {
 fn an_interrupted_gc_is_finished_by_the_next() {
     let world = World::new();
     let _server = world.serve(&[]);
-    let [left, restored] = ["left", "restored"].map(|content| world.publish_text("SU1/Y/M", content, ""));
+    let [left, restored] =
+        ["left", "restored"].map(|content| world.publish_text("SU1/Y/M", content, ""));
     world.run(GC);
     // What a gc leaves that is killed between its commit and its deletions.
     world.sql("UPDATE freed_blobs SET deleted = false");
@@ -110,6 +122,12 @@ fn a_backup_moves_a_registry_to_other_storage() {
         assert_eq!(Reply::to(moved.request("GET", "/v1/channels", &server.token)).status, 200);
         assert_eq!(target.run("run --days 14")["digest"], world.run("runs show 1")["digest"]);
     }
+
+    let weights = &world.run("show PX100/*/*@1")["manifest"]["weights"];
+    damage(&world.blob(weights));
+    assert_eq!(world.fail("backup partial")["damaged"], json!([weights]));
+    let rest = World::new().fail(&format!("restore {}", world.path("partial").display()));
+    assert_eq!(each(&rest["findings"], "subject"), json!([weights]));
 
     damage(&saved.join("releases.tsv"));
     let target = World::new();

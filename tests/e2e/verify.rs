@@ -9,24 +9,56 @@ use crate::harness::*;
 const ALTERATIONS: &[(&str, &str, &str)] = &[
     ("log", "UPDATE log SET actor = 'nobody' WHERE seq = 2", "log entry 2: does not match"),
     ("log", "DELETE FROM log WHERE seq = 3", "log entry 4: does not follow"),
-    ("log", "UPDATE log SET seq = -seq WHERE seq IN (2, 3); UPDATE log SET seq = 5 + seq WHERE seq < 0", "does not follow"),
+    (
+        "log",
+        "UPDATE log SET seq = -seq WHERE seq IN (2, 3); UPDATE log SET seq = 5 + seq WHERE seq < 0",
+        "does not follow",
+    ),
     ("log", "DELETE FROM log WHERE seq = (SELECT max(seq) FROM log)", "log: ends with"),
-    ("manifests", "UPDATE manifests SET manifest = replace(manifest, '\"weeks\":8', '\"weeks\":9')", "PX100/*/*@1: its manifest"),
+    (
+        "manifests",
+        "UPDATE manifests SET manifest = replace(manifest, '\"weeks\":8', '\"weeks\":9')",
+        "PX100/*/*@1: its manifest",
+    ),
     ("versions", "UPDATE versions SET published_by = 'nobody'", "publisher is nobody"),
     ("versions", "UPDATE versions SET cutoff = cutoff - 1", "PX100/*/*@1"),
     ("version_datasets", "DELETE FROM version_datasets WHERE scope = 'PX101/*/*'", "PX101/*/*@1"),
     ("dataset_imports", "DELETE FROM dataset_imports", "link to import 1"),
-    ("annotations", "INSERT INTO annotations VALUES ('PX100/*/*', 1, '{}', '{}', 'fine')", "this annotation"),
-    ("routes", "UPDATE routes SET version = 7 WHERE scope = 'PX100/*/*'", "production PX100/*/*: the route's version is 7"),
-    ("route_changes", "DELETE FROM route_changes WHERE scope = 'PX100/*/*'", "production@1: the set of changes"),
+    (
+        "annotations",
+        "INSERT INTO annotations VALUES ('PX100/*/*', 1, '{}', '{}', 'fine')",
+        "this annotation",
+    ),
+    (
+        "routes",
+        "UPDATE routes SET version = 7 WHERE scope = 'PX100/*/*'",
+        "production PX100/*/*: the route's version is 7",
+    ),
+    (
+        "route_changes",
+        "DELETE FROM route_changes WHERE scope = 'PX100/*/*'",
+        "production@1: the set of changes",
+    ),
     ("releases", "UPDATE releases SET approved_by = 'someone'", "approver is someone"),
     ("channels", "UPDATE channels SET protected = true", "this protection"),
     ("tokens", "UPDATE tokens SET role = 'reader'", "role is reader"),
     ("imports", "UPDATE imports SET replaces = true", "import:1"),
-    ("booking_chunks", "UPDATE booking_chunks SET events = set_byte(events, 6, 99)", "import:1: its stored rows"),
+    (
+        "booking_chunks",
+        "UPDATE booking_chunks SET events = set_byte(events, 6, 99)",
+        "import:1: its stored rows",
+    ),
     ("runs", "UPDATE runs SET as_of = as_of - 1", "run:1: the run's inputs"),
-    ("forecasts", "UPDATE forecasts SET finals = set_byte(finals, 5, 255 - get_byte(finals, 5))", "run:1 PX100: its forecasts"),
-    ("forecast_days", "UPDATE forecast_days SET figures = set_byte(figures, 1, 255 - get_byte(figures, 1))", "its daily figures"),
+    (
+        "forecasts",
+        "UPDATE forecasts SET finals = set_byte(finals, 5, 255 - get_byte(finals, 5))",
+        "run:1 PX100: its forecasts",
+    ),
+    (
+        "forecast_days",
+        "UPDATE forecast_days SET figures = set_byte(figures, 1, 255 - get_byte(figures, 1))",
+        "its daily figures",
+    ),
 ];
 
 fn findings(world: &World, line: &str) -> String {
@@ -45,7 +77,9 @@ fn verify_names_whatever_an_administrator_alters() {
         world.tamper(alteration);
         let found = findings(&world, "verify");
         assert!(found.contains(finding), "{alteration}\n{found}");
-        world.tamper(&format!("DELETE FROM {table}; INSERT INTO {table} TABLE public.before; DROP TABLE public.before"));
+        world.tamper(&format!(
+            "DELETE FROM {table}; INSERT INTO {table} TABLE public.before; DROP TABLE public.before"
+        ));
     }
     assert_eq!(world.run("verify")["ok"], true);
     let weights = &world.run("show PX100/*/*@1")["manifest"]["weights"];
@@ -54,16 +88,48 @@ fn verify_names_whatever_an_administrator_alters() {
 }
 
 #[test]
+fn verify_notices_an_alteration_that_was_used_and_then_undone() {
+    let world = World::new();
+    let _server = world.serve(&[]);
+    for content in ["one", "two", "three"] {
+        world.publish_text("SU1/Y/M", content, "");
+    }
+    world.run("promote production SU1/Y/M@1");
+    world.run("protect production");
+    world.run("quarantine SU1/Y/M@3");
+    world.tamper("UPDATE channels SET protected = false; DELETE FROM quarantines; UPDATE routes SET version = 2");
+    world.run("promote production SU1/Y/M@3");
+    world.tamper("UPDATE channels SET protected = true WHERE release > 0; INSERT INTO quarantines VALUES ('SU1/Y/M', 3)");
+    let found = findings(&world, "verify");
+    for problem in
+        ["nobody approved it", "which was in quarantine", "that no release had made", "3 problems"]
+    {
+        assert!(found.contains(problem), "{found}");
+    }
+}
+
+#[test]
 fn the_database_refuses_to_rewrite_history() {
     let world = World::new();
     let _server = world.serve(&[]);
     world.with_a_run();
-    for table in ["log", "versions", "manifests", "releases", "route_changes", "imports", "booking_chunks_2026", "forecast_days_1"] {
+    for table in [
+        "log",
+        "versions",
+        "manifests",
+        "releases",
+        "route_changes",
+        "imports",
+        "booking_chunks_2026",
+        "forecast_days_1",
+    ] {
         for statement in [format!("DELETE FROM {table}"), format!("TRUNCATE {table} CASCADE")] {
             assert!(world.try_sql(&statement).unwrap_err().to_string().contains("is history"));
         }
     }
-    assert!(world.try_sql("UPDATE log SET actor = ''").unwrap_err().to_string().contains("is history"));
+    assert!(
+        world.try_sql("UPDATE log SET actor = ''").unwrap_err().to_string().contains("is history")
+    );
 }
 
 #[test]
@@ -76,16 +142,24 @@ fn a_checkpoint_exposes_a_consistent_rewrite_or_shortening() {
     world.refuses("checkpoint --out kept.json", "cannot write");
     world.token("later", "reader");
     assert_eq!(world.run(&check)["ok"], true);
-    assert!(findings(&world, "verify --checkpoint kept.json --public-key 00").contains("was signed by"));
+    assert!(
+        findings(&world, "verify --checkpoint kept.json --public-key 00").contains("was signed by")
+    );
 
     let mut log: Vec<LogEntry> = serde_json::from_value(world.run("log --oldest-first")).unwrap();
     let set_head = |LogEntry { seq, hash, .. }: &LogEntry| {
         world.tamper(&format!("UPDATE log_head SET seq = {seq}, hash = '\\x{}'", hash.hex()));
     };
-    world.tamper(&format!("DELETE FROM log WHERE seq > {0}; DELETE FROM tokens WHERE id > {0}", job["id"]));
+    world.tamper(&format!(
+        "DELETE FROM log WHERE seq > {0}; DELETE FROM tokens WHERE id > {0}",
+        job["id"]
+    ));
     log[1].subject = "nobody".into();
     log[1].hash = log[1].computed_hash();
-    world.tamper(&format!("UPDATE log SET subject = 'nobody', hash = '\\x{}' WHERE seq = 2", log[1].hash.hex()));
+    world.tamper(&format!(
+        "UPDATE log SET subject = 'nobody', hash = '\\x{}' WHERE seq = 2",
+        log[1].hash.hex()
+    ));
     world.tamper("UPDATE tokens SET owner = 'nobody' WHERE id = 2");
     set_head(&log[1]);
     assert_eq!(world.run("verify")["ok"], true);
@@ -103,7 +177,8 @@ fn a_checkpoint_exposes_a_consistent_rewrite_or_shortening() {
 /// Copies `from` to `altered.zip`, with each file as `edit` returns it.
 fn repack(world: &World, from: &str, mut edit: impl FnMut(&str, Vec<u8>) -> Option<Vec<u8>>) {
     let mut archive = zip::ZipArchive::new(std::fs::File::open(world.path(from)).unwrap()).unwrap();
-    let mut altered = zip::ZipWriter::new(std::fs::File::create(world.path("altered.zip")).unwrap());
+    let mut altered =
+        zip::ZipWriter::new(std::fs::File::create(world.path("altered.zip")).unwrap());
     for index in 0..archive.len() {
         let (mut file, mut bytes) = (archive.by_index(index).unwrap(), Vec::new());
         file.read_to_end(&mut bytes).unwrap();
@@ -135,24 +210,54 @@ fn bundles_verify_offline_here_and_by_an_independent_program() {
         });
         [Some(ours), theirs].into_iter().flatten()
     };
-    let weights = world.run("show PX100/*/*@1")["manifest"]["weights"].as_str().unwrap().replace("sha256:", "objects/");
+    let weights = world.run("show PX100/*/*@1")["manifest"]["weights"]
+        .as_str()
+        .unwrap()
+        .replace("sha256:", "objects/");
     for (index, subject) in ["PX100/*/*@1", "production@1", "run:1"].into_iter().enumerate() {
         let name = &format!("{index}.zip");
         world.run(&format!("evidence {subject} --out bare{name}"));
         world.run(&format!("evidence {subject} --with-bytes --out {name}"));
-        verdicts(name).chain(verdicts(&format!("bare{name}"))).for_each(|output| assert!(output.status.success(), "{output:?}"));
+        verdicts(name)
+            .chain(verdicts(&format!("bare{name}")))
+            .for_each(|output| assert!(output.status.success(), "{output:?}"));
 
-        let is_refused = || verdicts("altered.zip").for_each(|output| assert!(!output.status.success(), "{subject}: {output:?}"));
-        repack(&world, name, |file, bytes| Some(if file == weights { [&bytes[..], b" "].concat() } else { bytes }));
+        let is_refused = || {
+            verdicts("altered.zip")
+                .for_each(|output| assert!(!output.status.success(), "{subject}: {output:?}"))
+        };
+        repack(&world, name, |file, bytes| {
+            Some(if file == weights { [&bytes[..], b" "].concat() } else { bytes })
+        });
         is_refused();
         repack(&world, name, |file, bytes| (file != weights).then_some(bytes));
         is_refused();
         repack(&world, name, |file, bytes| {
             assert!(!String::from_utf8_lossy(&bytes).contains("unrelated"));
-            Some(if file == "log.jsonl" { String::from_utf8(bytes).unwrap().replace("ünïcode", "unicode").into() } else { bytes })
+            Some(if file == "log.jsonl" {
+                String::from_utf8(bytes).unwrap().replace("ünïcode", "unicode").into()
+            } else {
+                bytes
+            })
         });
         is_refused();
     }
+    // The true chain as digests, and then an invented entry that claims the checkpoint's number.
+    let log: Vec<LogEntry> = serde_json::from_value(world.run("log --oldest-first")).unwrap();
+    let published = log.iter().find(|entry| entry.subject == "PX100/*/*@1").unwrap();
+    let mut invented =
+        LogEntry { seq: log.len() as i64, actor: "nobody".into(), ..published.clone() };
+    invented.hash = invented.computed_hash();
+    let forged: String = log
+        .iter()
+        .map(|entry| json!(entry.body_digest()))
+        .chain([json!(invented)])
+        .map(|line| format!("{line}\n"))
+        .collect();
+    repack(&world, "bare0.zip", |file, bytes| {
+        Some(if file == "log.jsonl" { forged.clone().into() } else { bytes })
+    });
+    verdicts("altered.zip").for_each(|output| assert!(!output.status.success(), "{output:?}"));
     assert!(!auditor.data.exists());
     world.refuses("evidence run:9 --out none.zip", "there is no run:9");
 }

@@ -13,7 +13,8 @@ use serde::Serialize;
 use crate::Result;
 use crate::cells::{Cell, Grid};
 use crate::families::{PickupSettings, Recipe, TRAINING_DAYS};
-use crate::lineup::{FleetFeatures, Lineup, covering};
+use crate::lineup::{FleetFeatures, covering};
+use crate::understudy::Understudy;
 
 const REHEARSAL_DAYS: Day = 70;
 const HORIZONS: [Day; 5] = [3, 7, 14, 28, 56];
@@ -70,11 +71,15 @@ impl Bar {
 
     /// The best of the candidates that clear the bar, or else the champion.
     fn choose(&self, candidates: &[Weeks], champion: usize) -> usize {
-        let loss = |index: &usize| candidates[*index].iter().map(|week| week.squared).sum::<f64>();
         let challengers = (0..candidates.len())
             .filter(|&index| self.is_cleared(&candidates[index], &candidates[champion]));
-        challengers.min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(champion)
+        least_loss(candidates, challengers).unwrap_or(champion)
     }
+}
+
+fn least_loss(candidates: &[Weeks], among: impl Iterator<Item = usize>) -> Option<usize> {
+    let loss = |index: &usize| candidates[*index].iter().map(|week| week.squared).sum::<f64>();
+    among.min_by(|a, b| loss(a).total_cmp(&loss(b)))
 }
 
 /// How a candidate did, on the departures that chose the champions and on later ones that did not.
@@ -99,7 +104,7 @@ pub(crate) struct Rehearsal {
     pub validation: RangeInclusive<Day>,
     pub test: RangeInclusive<Day>,
     pub recipes: Vec<Recipe>,
-    lineups: Vec<Lineup>,
+    understudies: Vec<Understudy>,
     /// The fleet's champion at `*/*/*`, and any narrower scope's that differs from the wider one's.
     champions: BTreeMap<Scope, usize>,
     /// Each key's errors under its champion, in validation and in test.
@@ -130,37 +135,33 @@ impl Contest {
     }
 
     pub(crate) fn rehearse(&self, books: &Arc<[Book]>, today: Day) -> Result<Rehearsal> {
-        let first = books
+        let firsts: Vec<_> = books
             .iter()
             .filter_map(|book| book.as_of(today).departures(today - TRAINING_DAYS..=today).next())
-            .min();
-        let days = ((today - first.unwrap_or(today)) / 2).min(REHEARSAL_DAYS);
+            .collect();
+        let days = ((today - firsts.iter().min().unwrap_or(&today)) / 2).min(REHEARSAL_DAYS);
         let (start, test_from, stride) =
-            (today - days, today - days / 5 + 1, if books.len() > LARGE_FLEET { 5 } else { 1 });
+            (today - days, today - days / 5 + 1, if firsts.len() > LARGE_FLEET { 5 } else { 1 });
         let grid = Grid::new(start + 1..=today, &HORIZONS)
             .with_origins(|origin| origin >= start && (origin - start) % stride == 0);
-        let lineups = self
-            .candidates
-            .iter()
-            .map(|recipe| recipe.lineup(books, start))
-            .collect::<Result<Vec<_>>>()?;
-        // A candidate that could not be fitted then is out, unless none could: the simplest stays.
-        let mut entries: Vec<_> = self.candidates.iter().cloned().zip(lineups).collect();
-        match entries.iter().any(|(_, lineup)| !lineup.is_empty()) {
-            true => entries.retain(|(_, lineup)| !lineup.is_empty()),
-            false => entries.sort_by_key(|(recipe, _)| recipe.family() != Family::Pickup),
+        let understudy = |recipe: &Recipe| Understudy::new(recipe, books, start);
+        let mut understudies =
+            self.candidates.iter().map(understudy).collect::<Result<Vec<_>>>()?;
+        // A candidate that could not be fitted then is out, unless none could.
+        if understudies.iter().any(Understudy::is_fitted) {
+            understudies.retain(Understudy::is_fitted);
         }
-        let (recipes, lineups): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+        let recipes: Vec<_> = understudies.iter().map(|each| each.recipe.clone()).collect();
 
         let fleet = FleetFeatures::new(books.clone());
         let of_flight = |book: &Book| {
             let mut keys: Vec<_> = grid
                 .keys(book)
                 .into_iter()
-                .map(|key| (key, vec![(Weeks::default(), Errors::default()); lineups.len()]))
+                .map(|key| (key, vec![(Weeks::default(), Errors::default()); recipes.len()]))
                 .collect();
-            for (candidate, lineup) in lineups.iter().enumerate() {
-                for cell in grid.cells(book, lineup, &fleet) {
+            for (candidate, understudy) in understudies.iter().enumerate() {
+                for cell in understudy.cells(&grid, book, &fleet)? {
                     let (weeks, test) = &mut keys[cell.key].1[candidate];
                     *if cell.departure < test_from {
                         &mut weeks[(cell.departure - start - 1) as usize / 7]
@@ -169,9 +170,9 @@ impl Contest {
                     } += cell.errors();
                 }
             }
-            keys
+            Ok(keys)
         };
-        let flights: Vec<_> = books.par_iter().map(of_flight).collect();
+        let flights = books.par_iter().map(of_flight).collect::<Result<Vec<_>>>()?;
         let total = |keys: &mut dyn Iterator<Item = &(Key, Vec<(Weeks, Errors)>)>| {
             let mut sums = vec![Weeks::default(); recipes.len()];
             for (sum, (weeks, _)) in keys.flat_map(|(_, candidates)| candidates.iter().enumerate())
@@ -182,7 +183,12 @@ impl Contest {
         };
 
         let overall = total(&mut flights.iter().flatten());
-        let widest = FLEET_BAR.choose(&overall, 0);
+        let has_evidence = overall[0].iter().filter(|week| week.cells > 0).count() >= FEWEST_WEEKS;
+        let widest = if has_evidence {
+            FLEET_BAR.choose(&overall, 0)
+        } else {
+            least_loss(&overall, 0..overall.len()).unwrap_or(0)
+        };
         let (mut champions, mut scores, mut held) =
             (BTreeMap::from([(Scope::ALL, widest)]), BTreeMap::new(), vec![0; recipes.len()]);
         for (book, keys) in books.iter().zip(&flights) {
@@ -215,7 +221,7 @@ impl Contest {
             validation: start + 1..=test_from - 1,
             test: test_from..=today,
             recipes,
-            lineups,
+            understudies,
             champions,
             scores,
             verdict,
@@ -261,18 +267,31 @@ impl Rehearsal {
         seats.into_values().collect()
     }
 
-    /// The champions as they were at the start of the rehearsal.
-    pub fn cells(&self, grid: &Grid, book: &Book, fleet: &FleetFeatures) -> Vec<Cell> {
-        let entrant = |key: Key| {
-            Some((key.into(), covering(&self.lineups[*covering(&self.champions, key)?.1], key)?))
-        };
-        let chosen: Vec<(Scope, _)> = grid.keys(book).into_iter().filter_map(entrant).collect();
-        // Keys that share a model keep its scope, and so share the work of preparing it.
-        let is_uniform = chosen.array_windows().all(|[(_, a), (_, b)]| std::ptr::eq(a.1, b.1));
-        let lineup = chosen
-            .into_iter()
-            .map(|(own, (wide, entrant))| (if is_uniform { wide } else { own }, entrant.clone()));
-        grid.cells(book, &lineup.collect(), fleet)
+    fn champion(&self, key: Key) -> usize {
+        covering(&self.champions, key).map_or(0, |(_, candidate)| *candidate)
+    }
+
+    pub fn champion_recipe(&self, key: Key) -> &Recipe {
+        &self.recipes[self.champion(key)]
+    }
+
+    /// Each key's forecasts by its champion.
+    pub fn cells(&self, grid: &Grid, book: &Book, fleet: &FleetFeatures) -> Result<Vec<Cell>> {
+        let (chosen, mut cells): (Vec<_>, Vec<Cell>) =
+            (grid.keys(book).into_iter().map(|key| self.champion(key)).collect(), Vec::new());
+        for candidate in (0..self.recipes.len()).filter(|candidate| chosen.contains(candidate)) {
+            let own = self.understudies[candidate].cells(grid, book, fleet)?;
+            if cells.is_empty() {
+                cells = own;
+            } else {
+                cells
+                    .iter_mut()
+                    .zip(own)
+                    .filter(|(_, own)| chosen[own.key] == candidate)
+                    .for_each(|(cell, own)| *cell = own);
+            }
+        }
+        Ok(cells)
     }
 
     /// The champions' scores on a scope's keys.

@@ -27,6 +27,8 @@ pub struct InService {
     pub incumbent: Scores,
     pub champion: Scores,
     pub held: Vec<Held>,
+    /// Flights with an incumbent whose cut-off is unknown, so that it may have seen what it was asked.
+    pub flights_without_cutoff: usize,
 }
 
 /// Routes that stay as they are.
@@ -42,6 +44,9 @@ struct Duel {
     champion: Errors,
     /// An incumbent of a family that was not a candidate, so that only forecasts can displace it.
     stranger: Option<VersionId>,
+    /// Such an incumbent that gave no forecast, whatever the others gave.
+    mute: Option<VersionId>,
+    has_unknown_cutoff: bool,
 }
 
 impl Duel {
@@ -49,22 +54,26 @@ impl Duel {
         self.incumbent += other.incumbent;
         self.champion += other.champion;
         self.stranger = self.stranger.or(other.stranger);
+        self.mute = self.mute.or(other.mute);
+        self.has_unknown_cutoff |= other.has_unknown_cutoff;
     }
 
     fn objection(&self) -> Option<String> {
         let [theirs, ours] =
             [self.incumbent, self.champion].map(|errors| errors.scores().rmse.unwrap_or(0.0));
-        match self.stranger {
-            _ if self.incumbent.cells >= FEWEST_CELLS => (self.champion.squared
-                > TOLERANCE * self.incumbent.squared)
-                .then(|| format!("the incumbent is better: RMSE {theirs:.3} against {ours:.3}")),
-            Some(id) => Some(format!(
+        let is_settled = self.incumbent.cells >= FEWEST_CELLS;
+        if let Some(id) = self.mute.or(self.stranger.filter(|_| !is_settled)) {
+            return Some(format!(
                 "{id} cannot be compared: it cannot forecast from bookings, or too little has flown since its cut-off"
-            )),
-            None => None,
+            ));
         }
+        let doubt = if self.has_unknown_cutoff { ", but its cut-off is unknown" } else { "" };
+        (is_settled && self.champion.squared > TOLERANCE * self.incumbent.squared)
+            .then(|| format!("the incumbent is better: RMSE {theirs:.3} against {ours:.3}{doubt}"))
     }
 }
+
+type Versions = BTreeMap<Scope, (VersionId, Arc<Manifest>)>;
 
 pub(crate) struct Standing {
     pub report: InService,
@@ -77,18 +86,22 @@ pub(crate) struct Standing {
 async fn load(
     source: &Source,
     routes: impl Iterator<Item = (Scope, i32)>,
-) -> Result<(Lineup, BTreeMap<Scope, (VersionId, Family)>)> {
-    let (mut lineup, mut versions) = (Lineup::new(), BTreeMap::new());
+) -> Result<(Lineup, Versions)> {
+    let (mut lineup, mut versions) = (Lineup::new(), Versions::new());
     for (scope, version) in routes {
         let id = VersionId { scope, version };
-        let Manifest { family, weights, input_kind: kind, cutoff, .. } =
-            source.client.version(id).await?.manifest;
-        versions.insert(scope, (id, family));
-        if let Some(weights) = weights.filter(|_| cutoff.map(day) < Some(source.today)) {
-            let model = Model::load(&source.client.file(id, weights).await?, Backend::Native)
-                .map_err(refused)?;
-            lineup.insert(scope, Entrant { model: Arc::new(model), kind, cutoff: cutoff.map(day) });
+        let manifest = source.client.version(id).await?.manifest;
+        let (kind, cutoff) = (manifest.input_kind, manifest.cutoff.map(day));
+        if let Some(weights) = manifest.weights.filter(|_| cutoff < Some(source.today)) {
+            match source.client.file(id, weights).await {
+                Err(problem) if problem.code == Code::Damaged => {}
+                bytes => {
+                    let model = Arc::new(Model::load(&bytes?, Backend::Native).map_err(refused)?);
+                    lineup.insert(scope, Entrant { model, kind, cutoff });
+                }
+            }
         }
+        versions.insert(scope, (id, Arc::new(manifest)));
     }
     Ok((lineup, versions))
 }
@@ -131,12 +144,12 @@ impl Standing {
             let (mut lineup, mut versions) =
                 load(source, of_flight(Some(books[index].flight))).await?;
             lineup.extend(shared.0.clone());
-            versions.extend(&shared.1);
+            versions.extend(shared.1.clone());
             let (rehearsal, books, fleet) = (rehearsal.clone(), books.clone(), fleet.clone());
             compute(move || {
                 Ok((
                     books[index].flight,
-                    duels(&rehearsal, &books[index], &fleet, &lineup, &versions),
+                    duels(&rehearsal, &books[index], &fleet, &lineup, &versions)?,
                 ))
             })
             .await
@@ -166,6 +179,10 @@ impl Standing {
             incumbent: all.incumbent.scores(),
             champion: all.champion.scores(),
             held,
+            flights_without_cutoff: flights
+                .iter()
+                .filter(|(_, duels)| duels.iter().any(|duel| duel.has_unknown_cutoff))
+                .count(),
         };
         Ok(Self { report, routes, self_served })
     }
@@ -207,32 +224,42 @@ fn duels(
     book: &Book,
     fleet: &FleetFeatures,
     lineup: &Lineup,
-    versions: &BTreeMap<Scope, (VersionId, Family)>,
-) -> [Duel; 2] {
-    let (mut duels, keys) = (<[Duel; 2]>::default(), rehearsal.grid.keys(book));
-    let serving: Vec<_> = keys.iter().map(|key| covering(versions, *key)).collect();
-    // A key whose own version cannot be asked must not fall through to a wider one.
-    let is_asked = |key: usize| serving[key].is_some_and(|(scope, _)| lineup.contains_key(&scope));
-    let earliest = lineup.values().map(|entrant| entrant.cutoff).min();
+    versions: &Versions,
+) -> Result<[Duel; 2]> {
+    // An earlier fit of the champion's own recipe has only its freshness to lose, and is not asked.
+    let rival = |key: Key| {
+        covering(versions, key)
+            .filter(|(_, (_, manifest))| !rehearsal.champion_recipe(key).made(manifest))
+    };
+    let rivals: Vec<_> = rehearsal.grid.keys(book).into_iter().map(rival).collect();
+    let earliest =
+        rivals.iter().flatten().filter_map(|(scope, _)| Some(lineup.get(scope)?.cutoff)).min();
     let grid =
         rehearsal.grid.with_origins(|origin| earliest.is_some_and(|cutoff| cutoff <= Some(origin)));
-    for (theirs, ours) in
-        grid.cells(book, lineup, fleet).iter().zip(rehearsal.cells(&grid, book, fleet))
-    {
-        if let Some((scope, _)) =
-            serving[theirs.key].filter(|_| theirs.made.is_some() && is_asked(theirs.key))
+
+    let (mut duels, mut answered, theirs) =
+        (<[Duel; 2]>::default(), BTreeSet::new(), grid.cells(book, lineup, fleet));
+    for (theirs, ours) in theirs.iter().zip(rehearsal.cells(&grid, book, fleet)?) {
+        // A key whose own version cannot be asked must not fall through to a wider one.
+        if let Some((scope, _)) = rivals[theirs.key]
+            .filter(|(scope, _)| theirs.made.is_some() && lineup.contains_key(scope))
         {
-            duels[usize::from(scope.flight().is_none())].add(&Duel {
-                incumbent: theirs.errors(),
-                champion: ours.errors(),
-                stranger: None,
-            });
+            let duel = &mut duels[usize::from(scope.flight().is_none())];
+            duel.incumbent += theirs.errors();
+            duel.champion += ours.errors();
+            answered.insert(scope);
         }
     }
-    for (scope, (id, family)) in serving.into_iter().flatten() {
-        if rehearsal.recipes.iter().all(|recipe| recipe.family() != *family) {
-            duels[usize::from(scope.flight().is_none())].stranger = Some(*id);
+    for (scope, (id, manifest)) in rivals.into_iter().flatten() {
+        let duel = &mut duels[usize::from(scope.flight().is_none())];
+        duel.has_unknown_cutoff |= answered.contains(&scope) && manifest.cutoff.is_none();
+        if rehearsal.recipes.iter().all(|recipe| recipe.family() != manifest.family) {
+            duel.stranger = Some(*id);
+            // A fleet-wide version is not to blame for a flight that had nothing to ask it.
+            let was_asked =
+                scope.flight().is_some() || !theirs.is_empty() || !lineup.contains_key(&scope);
+            duel.mute = duel.mute.or((was_asked && !answered.contains(&scope)).then_some(*id));
         }
     }
-    duels
+    Ok(duels)
 }

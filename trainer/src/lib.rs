@@ -12,6 +12,7 @@ mod lineup;
 mod snapshot;
 mod source;
 mod train;
+mod understudy;
 
 pub use auto::{Candidate, Contest, Verdict};
 pub use backtest::{Backtest, BacktestReport, BacktestRow};

@@ -29,7 +29,7 @@ type Question = (Vec<Feature>, Day);
 
 /// Features that span flights, computed once for each day.
 pub struct FleetFeatures {
-    books: Arc<[Book]>,
+    pub books: Arc<[Book]>,
     known: Mutex<HashMap<Question, Arc<Tallies>>>,
 }
 

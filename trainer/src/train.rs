@@ -68,12 +68,13 @@ struct Context {
     annotations: Annotate,
     revision: String,
     /// Existing versions by scope and recipe.
-    known: HashMap<(Scope, String), Published>,
+    known: HashMap<(Scope, String), VersionId>,
 }
 
 enum Prepared {
-    Known(Published),
-    New(Box<Upload>),
+    /// Without weights: this version has them.
+    Known(VersionId, Upload),
+    New(Upload),
 }
 
 impl Train {
@@ -173,14 +174,9 @@ impl Train {
         let filter = VersionFilter { tag: vec![RECIPE_TAG.into()], ..Default::default() };
         let known =
             if is_quick { Vec::new() } else { source.client.versions(&filter, None).await? };
-        let known = known.into_iter().filter_map(
-            |VersionSummary { scope, version, digest, mut annotations, .. }| {
-                Some((
-                    (scope, annotations.tags.remove(RECIPE_TAG)?),
-                    Published { scope, version, digest, created: false },
-                ))
-            },
-        );
+        let known = known.into_iter().filter_map(|mut summary| {
+            Some(((summary.scope, summary.annotations.tags.remove(RECIPE_TAG)?), summary.id()))
+        });
         let (annotations, revision) = (self.annotations.clone(), self.revision.clone());
         let context = Arc::new(Context {
             today: source.today,
@@ -189,37 +185,30 @@ impl Train {
             known: known.collect(),
         });
         let uploader = Uploader::new(&source.client, false);
-        let one = async |task: Task| {
-            // Its temporary files are needed until the upload has ended.
-            let (scopes, context, _snapshots) =
-                (task.scopes.clone(), context.clone(), task.snapshots.clone());
-            let prepared = match compute(move || task.prepare(&context)).await {
-                Ok(prepared) => prepared,
-                Err(error) => {
-                    return Ok(scopes
-                        .into_iter()
-                        .map(|scope| (scope, Err(error.clone())))
-                        .collect());
+        let fit = async |task: Task| {
+            let task = Arc::new(task);
+            Ok((task.uploads(source, &context).await, task))
+        };
+        // The tasks hold the temporary files, so they must outlive the upload.
+        let send = async |fitted: Vec<(Result<Vec<Upload>>, Arc<Task>)>| {
+            let (results, tasks): (Vec<_>, Vec<_>) = fitted.into_iter().unzip();
+            let (mut uploads, mut outcomes) = (Vec::new(), Vec::new());
+            for (result, task) in results.into_iter().zip(&tasks) {
+                match result {
+                    Ok(own) => uploads.extend(own),
+                    Err(error) => outcomes
+                        .extend(task.scopes.iter().map(|scope| (*scope, Err(error.clone())))),
                 }
-            };
-            let mut outcomes = Vec::new();
-            for (scope, prepared) in scopes.into_iter().zip(prepared) {
-                match prepared {
-                    Prepared::Known(published) => outcomes.push((scope, Ok(published))),
-                    Prepared::New(upload) => outcomes.extend(
-                        uploader
-                            .publish(vec![*upload])
-                            .await?
-                            .pop()
-                            .map(|outcome| (scope, outcome)),
-                    ),
-                }
+            }
+            if !uploads.is_empty() {
+                let scopes: Vec<_> = uploads.iter().map(|upload| upload.version.scope).collect();
+                outcomes.extend(scopes.into_iter().zip(uploader.publish(uploads).await?));
             }
             Ok(outcomes)
         };
-        for (scope, outcome) in
-            tasks.map_ok(one).try_buffer_unordered(2 * in_flight()).try_concat().await?
-        {
+        let fitted = tasks.map_ok(fit).try_buffer_unordered(2 * in_flight());
+        let batches = fitted.try_chunks(if is_quick { 32 } else { 1 }).map_err(|error| error.1);
+        for (scope, outcome) in batches.map_ok(send).try_buffer_unordered(3).try_concat().await? {
             match outcome {
                 Ok(published) => report.versions.push(published),
                 Err(error) => report.failed.push(Failure { scope, error }),
@@ -251,30 +240,69 @@ fn tasks<'a>(source: &'a Source, recipe: &'a Recipe) -> impl Stream<Item = Resul
             (Some(flight), _) => [source.book(flight, need).await?].into(),
             (None, _) => source.fleet(need).await?,
         };
+        // Its final fit holds nothing back, so its scores come from a rehearsal.
+        let rehearsal = match recipe {
+            Recipe::Pooled(_) => {
+                let (contest, books) = (Contest::new(vec![recipe.clone()]), books.clone());
+                Some(Arc::new(compute(move || contest.rehearse(&books, today)).await?))
+            }
+            _ => None,
+        };
         Ok::<_, Problem>((
             recipe.scopes(if flight.is_some() { &books[..1] } else { &books }, today),
             Arc::new(Snapshots::new(books)),
+            rehearsal,
         ))
     };
-    let of_group = move |(scopes, snapshots): (Vec<Scope>, Arc<Snapshots>)| {
-        (source.progress)("Training", started.fetch_add(1, Ordering::Relaxed), total);
-        let task = move |scope| {
-            Ok(Task {
-                recipe: recipe.clone(),
-                snapshots: snapshots.clone(),
-                fitted_for: scope,
-                scopes: vec![scope],
-                rehearsal: None,
-            })
+    let of_group =
+        move |(scopes, snapshots, rehearsal): (Vec<Scope>, Arc<Snapshots>, Option<_>)| {
+            (source.progress)("Training", started.fetch_add(1, Ordering::Relaxed), total);
+            let task = move |scope| {
+                Ok(Task {
+                    recipe: recipe.clone(),
+                    snapshots: snapshots.clone(),
+                    fitted_for: scope,
+                    scopes: vec![scope],
+                    rehearsal: rehearsal.clone(),
+                })
+            };
+            stream::iter(scopes).map(task)
         };
-        stream::iter(scopes).map(task)
-    };
     stream::iter(groups).map(load).buffered(in_flight()).map_ok(of_group).try_flatten()
 }
 
 impl Task {
-    /// One for each scope.
-    fn prepare(&self, context: &Context) -> Result<Vec<Prepared>> {
+    /// One for each scope. An unchanged version is published again, which makes it the latest.
+    async fn uploads(
+        self: &Arc<Self>,
+        source: &Source,
+        context: &Arc<Context>,
+    ) -> Result<Vec<Upload>> {
+        let prepare = |may_reuse| {
+            let (task, context) = (self.clone(), context.clone());
+            compute(move || task.prepare(&context, may_reuse))
+        };
+        let mut uploads = Vec::new();
+        for prepared in prepare(true).await? {
+            uploads.push(match prepared {
+                Prepared::New(upload) => upload,
+                Prepared::Known(id, mut upload) => {
+                    let known = source.client.version(id).await?;
+                    if known.freed {
+                        let refitted = prepare(false).await?.into_iter();
+                        return Ok(refitted
+                            .map(|(Prepared::New(upload) | Prepared::Known(_, upload))| upload)
+                            .collect());
+                    }
+                    upload.version.manifest = known.manifest;
+                    upload
+                }
+            });
+        }
+        Ok(uploads)
+    }
+
+    fn prepare(&self, context: &Context, may_reuse: bool) -> Result<Vec<Prepared>> {
         let (recipe, books, today) = (&self.recipe, &self.snapshots.books, context.today);
         let data = recipe.data(books, self.fitted_for, today)?;
         let (mut fitted, settings) = (None::<Fitted>, recipe.training_settings());
@@ -314,8 +342,9 @@ impl Task {
             ]))
             .hex()[..32]
                 .to_owned();
-            if let Some(published) = context.known.get(&(scope, fingerprint.clone())) {
-                return Ok(Prepared::Known(published.clone()));
+            if let Some(id) = context.known.get(&(scope, fingerprint.clone())).filter(|_| may_reuse)
+            {
+                return Ok(Prepared::Known(*id, upload));
             }
             let Fitted { weights, metrics } = match &fitted {
                 Some(fitted) => fitted,
@@ -344,7 +373,7 @@ impl Task {
                     .tags
                     .extend(lists.map(|(tag, names)| (tag.into(), Some(names.join(", ")))));
             }
-            Ok(Prepared::New(upload.into()))
+            Ok(Prepared::New(upload))
         };
         self.scopes.iter().map(&mut prepare).collect()
     }

@@ -35,7 +35,12 @@ impl Client {
         self.get(&format!("/v1/lineage/impact/{digest}"), NO_QUERY).await
     }
 
-    pub async fn reproduce(&self, key: Key, departure: Date, query: &RunQuery) -> Result<Reproduction> {
+    pub async fn reproduce(
+        &self,
+        key: Key,
+        departure: Date,
+        query: &RunQuery,
+    ) -> Result<Reproduction> {
         self.get(&format!("/v1/lineage/reproduce/{key}/{departure}"), query).await
     }
 
@@ -52,15 +57,29 @@ impl Client {
     }
 
     pub async fn protect(&self, channel: Channel, switch: &Switch) -> Result<Switch> {
-        self.call(|| self.request(Method::PUT, &format!("/v1/channels/{channel}/protection")).json(switch)).await
+        self.call(|| {
+            self.request(Method::PUT, &format!("/v1/channels/{channel}/protection")).json(switch)
+        })
+        .await
     }
 
     pub async fn quarantine(&self, id: VersionId, switch: &Switch) -> Result<Switch> {
-        self.call(|| self.request(Method::PUT, &format!("/v1/versions/{}/{}/quarantine", id.scope, id.version)).json(switch)).await
+        self.call(|| {
+            self.request(
+                Method::PUT,
+                &format!("/v1/versions/{}/{}/quarantine", id.scope, id.version),
+            )
+            .json(switch)
+        })
+        .await
     }
 
     /// Newest first.
-    pub async fn proposals(&self, filter: &ProposalFilter, limit: Option<usize>) -> Result<Vec<Proposal>> {
+    pub async fn proposals(
+        &self,
+        filter: &ProposalFilter,
+        limit: Option<usize>,
+    ) -> Result<Vec<Proposal>> {
         self.list("/v1/proposals", filter, limit).await
     }
 

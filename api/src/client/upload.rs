@@ -97,14 +97,16 @@ impl<'a> Uploader<'a> {
 
     /// Publishes one batch.
     pub async fn publish(&self, uploads: Vec<Upload>) -> Result<Vec<Result<Published>>> {
-        let (versions, contents): (Vec<_>, Vec<_>) = uploads.into_iter().map(|u| (u.version, u.contents)).unzip();
+        let (versions, contents): (Vec<_>, Vec<_>) =
+            uploads.into_iter().map(|u| (u.version, u.contents)).unzip();
         let contents: BTreeMap<_, _> = contents.into_iter().flatten().collect();
         let is_missing = |problem: &Problem| problem.code == Code::BlobMissing;
         for _ in 0..3 {
             match self.send(&versions, &contents).await {
                 // `gc` freed something between our asking and our sending.
                 Err(problem) if is_missing(&problem) => {}
-                Ok(outcomes) if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(is_missing)) => {}
+                Ok(outcomes)
+                    if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(is_missing)) => {}
                 done => return done,
             }
             self.streamed.lock().await.clear();
@@ -112,7 +114,11 @@ impl<'a> Uploader<'a> {
         self.send(&versions, &contents).await
     }
 
-    async fn send(&self, versions: &[NewVersion], contents: &BTreeMap<Digest, Content>) -> Result<Vec<Result<Published>>> {
+    async fn send(
+        &self,
+        versions: &[NewVersion],
+        contents: &BTreeMap<Digest, Content>,
+    ) -> Result<Vec<Result<Published>>> {
         let all = contents.keys().copied().collect();
         let wanted = if self.resend { all } else { self.client.missing_blobs(all).await? };
         let (mut attached, mut room) = (Vec::new(), NewVersion::MAX_REQUEST_BYTES as u64 / 8);

@@ -15,7 +15,10 @@ use crate::finding;
 pub async fn bookings(db: &mut PgConnection) -> Result<Vec<Finding>> {
     let sql = "SELECT subject, detail->>'chunks' FROM log WHERE kind = 'bookings_imported'";
     let logged: Vec<(String, Option<String>)> = query_as(sql).fetch_all(&mut *db).await?;
-    let (mut hashers, mut rows) = (HashMap::<i64, Hasher>::new(), query("SELECT * FROM booking_chunks ORDER BY import, part").fetch(db));
+    let (mut hashers, mut rows) = (
+        HashMap::<i64, Hasher>::new(),
+        query("SELECT * FROM booking_chunks ORDER BY import, part").fetch(db),
+    );
     while let Some(row) = rows.try_next().await? {
         let (import, mut encoded) = (row.try_get("import")?, CopyRows::default());
         encoded.row(row.len() as i16);
@@ -24,10 +27,17 @@ pub async fn bookings(db: &mut PgConnection) -> Result<Vec<Finding>> {
         }
         hashers.entry(import).or_default().update(encoded.bytes());
     }
-    let mut stored: HashMap<_, _> = hashers.into_iter().map(|(import, hasher)| (format!("import:{import}"), hasher.finish().to_string())).collect();
+    let mut stored: HashMap<_, _> = hashers
+        .into_iter()
+        .map(|(import, hasher)| (format!("import:{import}"), hasher.finish().to_string()))
+        .collect();
     let altered = logged.into_iter().filter(|(import, digest)| stored.remove(import) != *digest);
-    let mut findings: Vec<_> = altered.map(|(import, _)| finding(import, "its stored rows do not match their digest")).collect();
-    findings.extend(stored.into_keys().map(|import| finding(import, "the database has rows of it, but the log does not have it")));
+    let mut findings: Vec<_> = altered
+        .map(|(import, _)| finding(import, "its stored rows do not match their digest"))
+        .collect();
+    findings.extend(stored.into_keys().map(|import| {
+        finding(import, "the database has rows of it, but the log does not have it")
+    }));
     Ok(findings)
 }
 
@@ -36,36 +46,67 @@ pub async fn forecasts(db: &mut PgConnection, report: &mut Verification) -> Resu
     for run in runs::list(&mut *db, None, i64::MAX).await? {
         match check_run(db, &run, report).await {
             Ok(found) => findings.extend(found),
-            Err(Error::Database(sqlx::Error::ColumnDecode { index, .. })) => findings.push(finding(format!("run:{}", run.run), format!("its column {index} cannot be read"))),
+            Err(Error::Database(sqlx::Error::ColumnDecode { index, .. })) => findings.push(
+                finding(format!("run:{}", run.run), format!("its column {index} cannot be read")),
+            ),
             Err(error) => return Err(error),
         }
     }
     Ok(findings)
 }
 
-async fn check_run(db: &mut PgConnection, run: &Run, report: &mut Verification) -> Result<Vec<Finding>> {
-    let (subject, flights, mut findings) = (format!("run:{}", run.run), forecasts::flights(db, run.run).await?, Vec::new());
+async fn check_run(
+    db: &mut PgConnection,
+    run: &Run,
+    report: &mut Verification,
+) -> Result<Vec<Finding>> {
+    let (subject, flights, mut findings) =
+        (format!("run:{}", run.run), forecasts::flights(db, run.run).await?, Vec::new());
     if run.status != RunStatus::Running && run.digest != Some(Digest::of(run_text(&flights))) {
         findings.push(finding(&subject, "its flights do not match its digest"));
     }
     let mut failures = HashMap::<Flight, Vec<_>>::new();
-    forecasts::failures(&mut *db, run.run, None, i64::MAX).await?.into_iter().for_each(|failure| failures.entry(failure.key.flight).or_default().push(failure));
+    forecasts::failures(&mut *db, run.run, None, i64::MAX)
+        .await?
+        .into_iter()
+        .for_each(|failure| failures.entry(failure.key.flight).or_default().push(failure));
     let mut departures = 0;
     for (flight, digest) in flights {
         let rows = forecasts::of_flight(&mut *db, run.run, flight).await?;
-        if Digest::of(flight_text(rows.iter().map(|(row, _)| row), &failures.remove(&flight).unwrap_or_default())) != digest {
-            findings.push(finding(format!("{subject} {flight}"), "its forecasts do not match their digest"));
+        if Digest::of(flight_text(
+            rows.iter().map(|(row, _)| row),
+            &failures.remove(&flight).unwrap_or_default(),
+        )) != digest
+        {
+            findings.push(finding(
+                format!("{subject} {flight}"),
+                "its forecasts do not match their digest",
+            ));
         }
-        let is_altered = |(row, figures): &&(paxcast_serving::runs::layout::Departure, Option<Vec<u8>>)| {
-            run.expired_at.is_none() && figures.as_ref().map(Digest::of) != Some(row.days_digest)
-        };
-        let altered: Vec<Date> = rows.iter().filter(is_altered).map(|(row, _)| row.departure).collect();
-        findings.extend(altered.into_iter().map(|date| finding(format!("{subject} {flight} {date}"), "its daily figures do not match their digest")));
+        let is_altered =
+            |(row, figures): &&(paxcast_serving::runs::layout::Departure, Option<Vec<u8>>)| {
+                run.expired_at.is_none()
+                    && figures.as_ref().map(Digest::of) != Some(row.days_digest)
+            };
+        let altered: Vec<Date> =
+            rows.iter().filter(is_altered).map(|(row, _)| row.departure).collect();
+        findings.extend(altered.into_iter().map(|date| {
+            finding(
+                format!("{subject} {flight} {date}"),
+                "its daily figures do not match their digest",
+            )
+        }));
         departures += rows.len() as i64;
     }
-    let stored: i64 = query_scalar("SELECT count(*) FROM forecasts WHERE run = $1").bind(run.run).fetch_one(db).await?;
+    let stored: i64 = query_scalar("SELECT count(*) FROM forecasts WHERE run = $1")
+        .bind(run.run)
+        .fetch_one(db)
+        .await?;
     if stored != departures || !failures.is_empty() {
-        findings.push(finding(&subject, "it has forecasts or failures of a flight that it never dealt with"));
+        findings.push(finding(
+            &subject,
+            "it has forecasts or failures of a flight that it never dealt with",
+        ));
     }
     report.forecasts += departures as u64;
     Ok(findings)

@@ -34,22 +34,49 @@ struct Links {
 
 impl Row {
     fn check(&self, links: &mut Links) -> Result<(), &'static str> {
-        let digest = self.manifest.as_ref().map(Digest::of).filter(|digest| digest.0[..] == self.digest);
-        let manifest = self.manifest.as_ref().and_then(|text| serde_json::from_str::<Manifest>(text).ok());
-        let (digest, manifest) = digest.zip(manifest).ok_or("its manifest does not match its digest")?;
+        let digest =
+            self.manifest.as_ref().map(Digest::of).filter(|digest| digest.0[..] == self.digest);
+        let manifest =
+            self.manifest.as_ref().and_then(|text| serde_json::from_str::<Manifest>(text).ok());
+        let (digest, manifest) =
+            digest.zip(manifest).ok_or("its manifest does not match its digest")?;
         links.files.extend(manifest.named_files().map(|(file, stored)| (file, digest, stored)));
-        links.imports.extend(manifest.datasets.iter().flat_map(|used| used.imports.iter().map(|import| (used.digest, *import))));
+        links.imports.extend(
+            manifest
+                .datasets
+                .iter()
+                .flat_map(|used| used.imports.iter().map(|import| (used.digest, *import))),
+        );
         links.sizes.extend(manifest.datasets.iter().map(|used| (used.digest, used.size as i64)));
-        let datasets: BTreeSet<_> = manifest.datasets.iter().map(|used| [&used.digest.0[..], used.role.to_string().as_bytes()].concat()).collect();
+        let datasets: BTreeSet<_> = manifest
+            .datasets
+            .iter()
+            .map(|used| [&used.digest.0[..], used.role.to_string().as_bytes()].concat())
+            .collect();
         let agreements = [
-            (self.weights.as_deref() == manifest.weights.as_ref().map(|weights| &weights.0[..]), "its weights are not its manifest's"),
+            (
+                self.weights.as_deref() == manifest.weights.as_ref().map(|weights| &weights.0[..]),
+                "its weights are not its manifest's",
+            ),
             (self.family == manifest.family.to_string(), "its family is not its manifest's"),
-            (self.input_kind == manifest.input_kind.map(|kind| kind.to_string()), "its input kind is not its manifest's"),
+            (
+                self.input_kind == manifest.input_kind.map(|kind| kind.to_string()),
+                "its input kind is not its manifest's",
+            ),
             (self.cutoff == manifest.cutoff, "its cut-off is not its manifest's"),
-            (self.content == manifest.content_digest().0, "the digest of its content is not its manifest's"),
-            (datasets == self.datasets.iter().cloned().collect(), "its links to datasets are not its manifest's"),
+            (
+                self.content == manifest.content_digest().0,
+                "the digest of its content is not its manifest's",
+            ),
+            (
+                datasets == self.datasets.iter().cloned().collect(),
+                "its links to datasets are not its manifest's",
+            ),
         ];
-        agreements.into_iter().find(|(agrees, _)| !agrees).map_or(Ok(()), |(_, problem)| Err(problem))
+        agreements
+            .into_iter()
+            .find(|(agrees, _)| !agrees)
+            .map_or(Ok(()), |(_, problem)| Err(problem))
     }
 }
 
@@ -61,13 +88,17 @@ pub async fn check(db: &mut PgConnection, report: &mut Verification) -> Result<V
     let check_all = |rows: Vec<Row>| async move {
         let work = move || {
             let mut links = Links::default();
-            let findings: Vec<_> = rows.iter().filter_map(|row| Some(finding(&row.id, row.check(&mut links).err()?))).collect();
+            let findings: Vec<_> = rows
+                .iter()
+                .filter_map(|row| Some(finding(&row.id, row.check(&mut links).err()?)))
+                .collect();
             (rows.len() as u64, findings, links)
         };
         Ok::<_, paxcast_registry::Error>(tokio::task::spawn_blocking(work).await?)
     };
     let (mut findings, mut links) = (Vec::new(), Links::default());
-    let batches = query_as::<_, Row>(sql).fetch(&mut *db).try_chunks(512).map_err(|error| error.1.into());
+    let batches =
+        query_as::<_, Row>(sql).fetch(&mut *db).try_chunks(512).map_err(|error| error.1.into());
     let mut batches = batches.map_ok(check_all).try_buffered(4).boxed();
     while let Some((count, found, more)) = batches.try_next().await? {
         report.versions += count;
@@ -81,13 +112,31 @@ pub async fn check(db: &mut PgConnection, report: &mut Verification) -> Result<V
     if !findings.is_empty() {
         return Ok(findings);
     }
-    let files: BTreeSet<_> = query_as::<_, (Digest, Digest, bool)>("SELECT * FROM manifest_files").fetch(&mut *db).try_collect().await?;
-    findings.extend(files.symmetric_difference(&links.files).map(|(file, ..)| finding(file, "its link to a manifest was added or removed")));
-    let imports: BTreeSet<_> = query_as::<_, (Digest, i64)>("SELECT * FROM dataset_imports").fetch(&mut *db).try_collect().await?;
-    findings.extend(imports.symmetric_difference(&links.imports).map(|(dataset, import)| finding(dataset, format!("its link to import {import} was added or removed"))));
-    let imported: Vec<Digest> = query_scalar("SELECT dataset FROM imports").fetch_all(&mut *db).await?;
-    let sizes: Vec<(Digest, i64)> = query_as("SELECT digest, size FROM datasets").fetch_all(db).await?;
-    let unexplained = sizes.into_iter().filter(|row| !links.sizes.contains(row) && !imported.contains(&row.0));
-    findings.extend(unexplained.map(|(dataset, _)| finding(dataset, "no manifest has this dataset with this size")));
+    let files: BTreeSet<_> = query_as::<_, (Digest, Digest, bool)>("SELECT * FROM manifest_files")
+        .fetch(&mut *db)
+        .try_collect()
+        .await?;
+    findings.extend(
+        files
+            .symmetric_difference(&links.files)
+            .map(|(file, ..)| finding(file, "its link to a manifest was added or removed")),
+    );
+    let imports: BTreeSet<_> = query_as::<_, (Digest, i64)>("SELECT * FROM dataset_imports")
+        .fetch(&mut *db)
+        .try_collect()
+        .await?;
+    findings.extend(imports.symmetric_difference(&links.imports).map(|(dataset, import)| {
+        finding(dataset, format!("its link to import {import} was added or removed"))
+    }));
+    let imported: Vec<Digest> =
+        query_scalar("SELECT dataset FROM imports").fetch_all(&mut *db).await?;
+    let sizes: Vec<(Digest, i64)> =
+        query_as("SELECT digest, size FROM datasets").fetch_all(db).await?;
+    let unexplained =
+        sizes.into_iter().filter(|row| !links.sizes.contains(row) && !imported.contains(&row.0));
+    findings.extend(
+        unexplained
+            .map(|(dataset, _)| finding(dataset, "no manifest has this dataset with this size")),
+    );
     Ok(findings)
 }

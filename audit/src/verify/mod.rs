@@ -2,12 +2,14 @@
 
 mod contents;
 mod manifests;
+mod releases;
 mod tables;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use paxcast_api::{Checkpoint, Digest, Finding, LogEntry, Verification};
 use paxcast_registry::{Error, Registry, Result, db};
-use sqlx::{PgConnection, query_as, query_scalar};
+use sqlx::postgres::PgRow;
+use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection, query_as, query_scalar};
 
 use crate::chain::Chain;
 use crate::finding;
@@ -16,30 +18,76 @@ use crate::finding;
 const MAX_FINDINGS_OF_A_KIND: usize = 200;
 
 pub async fn verify(registry: &Registry, checkpoint: Option<Checkpoint>) -> Result<Verification> {
-    let (mut report, mut tx) = (Verification::default(), registry.begin_snapshot().await?);
+    let (mut report, mut tx) = (Verification::default(), crate::snapshot(registry).await?);
     let digests = query_scalar("SELECT digest FROM blobs").fetch_all(&mut *tx).await?;
     let database = async {
         let mut findings = vec![chain(&mut tx, checkpoint, &mut report).await?];
         findings.extend(tables::replay(&mut tx).await?);
+        findings.push(releases::check(&mut tx).await?);
         findings.push(manifests::check(&mut tx, &mut report).await?);
         findings.push(contents::bookings(&mut tx).await?);
         findings.push(contents::forecasts(&mut tx, &mut report).await?);
         Ok(findings)
     };
     let (findings, (blobs, bytes, damaged)) = tokio::try_join!(database, blobs(registry, digests))?;
-    report.findings = findings.into_iter().chain([damaged]).flat_map(|kind| kind.into_iter().take(MAX_FINDINGS_OF_A_KIND)).collect();
+    report.findings = findings
+        .into_iter()
+        .chain([damaged])
+        .flat_map(|kind| kind.into_iter().take(MAX_FINDINGS_OF_A_KIND))
+        .collect();
     Ok(Verification { ok: report.findings.is_empty(), blobs, bytes, ..report })
 }
 
-async fn chain(db: &mut PgConnection, checkpoint: Option<Checkpoint>, report: &mut Verification) -> Result<Vec<Finding>> {
-    let head: (i64, Digest) = query_as("SELECT seq, hash FROM log_head").fetch_one(&mut *db).await?;
-    let (mut entries, mut chain) = (query_as::<_, LogEntry>("SELECT * FROM log ORDER BY seq").fetch(db), Chain::new(checkpoint));
+/// An altered entry may not even be readable, which must not stop the other checks.
+async fn attempt<Row>(
+    db: &mut PgConnection,
+    sql: String,
+    about: &str,
+    describe: impl Fn(Row) -> Finding,
+) -> Result<Vec<Finding>>
+where
+    Row: for<'a> FromRow<'a, PgRow> + Send + Unpin,
+{
+    let mut savepoint = db.begin().await?;
+    let findings = match query_as(AssertSqlSafe(sql)).fetch_all(&mut *savepoint).await {
+        Ok(rows) => rows.into_iter().map(describe).collect(),
+        Err(sqlx::Error::Database(error))
+            if error.code().is_some_and(|code| code.starts_with("22")) =>
+        {
+            vec![finding(
+                "log",
+                format!("an entry about a {about} cannot be read: {}", error.message()),
+            )]
+        }
+        Err(error) => return Err(Error::Database(error)),
+    };
+    savepoint.rollback().await?;
+    Ok(findings)
+}
+
+async fn chain(
+    db: &mut PgConnection,
+    checkpoint: Option<Checkpoint>,
+    report: &mut Verification,
+) -> Result<Vec<Finding>> {
+    let head: (i64, Digest) =
+        query_as("SELECT seq, hash FROM log_head").fetch_one(&mut *db).await?;
+    let (mut entries, mut chain) = (
+        query_as::<_, LogEntry>("SELECT * FROM log ORDER BY seq").fetch(db),
+        Chain::new(checkpoint),
+    );
     while let Some(entry) = entries.try_next().await? {
         chain.push(&entry);
         report.log_entries += 1;
     }
     if head != (chain.seq, chain.head) {
-        chain.findings.push(finding("log", format!("ends with entry {}, which is not the one recorded as its last ({})", chain.seq, head.0)));
+        chain.findings.push(finding(
+            "log",
+            format!(
+                "ends with entry {}, which is not the one recorded as its last ({})",
+                chain.seq, head.0
+            ),
+        ));
     }
     report.head = chain.head;
     Ok(chain.finish())

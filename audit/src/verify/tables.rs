@@ -1,8 +1,10 @@
 //! Replays the log: for each table, what the log says it holds beside what it holds.
+//!
+//! The queries use no view or function of the schema, which an administrator could redefine.
 
 use paxcast_api::Finding;
-use paxcast_registry::{Error, Result};
-use sqlx::{AssertSqlSafe, Connection, PgConnection, query_as};
+use paxcast_registry::Result;
+use sqlx::PgConnection;
 
 use crate::finding;
 
@@ -14,12 +16,19 @@ struct Check {
     stored: &'static str,
 }
 
+/// The last entry about each thing that is turned on and off.
+const SWITCHES: &str = "
+    SELECT DISTINCT ON (switch, subject) * FROM log JOIN (VALUES
+        (1, 'version_quarantined'), (1, 'quarantine_lifted'), (2, 'channel_protected'), (2, 'protection_lifted'),
+        (3, 'schedule_set'), (3, 'schedule_removed'), (4, 'blob_freed'), (4, 'blob_restored'), (5, 'setting_changed')
+    ) kinds (switch, kind) USING (kind) ORDER BY switch, subject, seq DESC";
+
 const CHECKS: &[Check] = &[
     Check {
         what: "version",
         fields: "digest, publisher, time",
         logged: "SELECT subject, detail->>'digest', actor, at FROM log WHERE kind = 'version_published'",
-        stored: "SELECT scope || '@' || version, digest_text(digest), published_by, published_at FROM versions",
+        stored: "SELECT scope || '@' || version, 'sha256:' || encode(digest, 'hex'), published_by, published_at FROM versions",
     },
     Check {
         what: "scope",
@@ -39,7 +48,7 @@ const CHECKS: &[Check] = &[
     Check {
         what: "quarantine",
         fields: "reason",
-        logged: "SELECT subject, detail->>'reason' FROM last_of('version_quarantined', 'quarantine_lifted')",
+        logged: "SELECT subject, detail->>'reason' FROM switches WHERE kind = 'version_quarantined'",
         stored: "SELECT scope || '@' || version, reason FROM quarantines",
     },
     Check {
@@ -55,14 +64,16 @@ const CHECKS: &[Check] = &[
         what: "set of changes",
         fields: "digest",
         logged: "SELECT subject, detail->>'changes' FROM log WHERE kind = 'release_created'",
-        stored: "SELECT channel || '@' || release, digest_text(sha256(convert_to(string_agg(line, '' ORDER BY line), 'UTF8')))
+        stored: "SELECT channel || '@' || release, 'sha256:' || encode(sha256(convert_to(string_agg(line, '' ORDER BY line), 'UTF8')), 'hex')
                  FROM route_changes, concat(scope, ' ', departures, ' ', coalesce(before, 0), ' ', coalesce(after, 0), E'\\n') line
                  GROUP BY channel, release",
     },
     Check {
         what: "route",
         fields: "version",
-        logged: "SELECT concat_ws(' ', channel, scope, nullif(departures, '..')), version FROM service_spans WHERE until IS NULL",
+        logged: "SELECT concat_ws(' ', channel, scope, nullif(departures, '..')), after FROM (
+                     SELECT DISTINCT ON (scope, channel, departures) * FROM route_changes ORDER BY scope, channel, departures, release DESC
+                 ) last WHERE after IS NOT NULL",
         stored: "SELECT concat_ws(' ', channel, scope, nullif(departures, '..')), version FROM routes",
     },
     Check {
@@ -75,7 +86,7 @@ const CHECKS: &[Check] = &[
     Check {
         what: "protection",
         fields: "state",
-        logged: "SELECT subject, true FROM last_of('channel_protected', 'protection_lifted')",
+        logged: "SELECT subject, true FROM switches WHERE kind = 'channel_protected'",
         stored: "SELECT channel, true FROM channels WHERE protected",
     },
     Check {
@@ -85,7 +96,7 @@ const CHECKS: &[Check] = &[
                         concat_ws(' ', detail->>'added', detail->>'changed', detail->>'removed'), detail->>'changes', detail->>'changes'
                  FROM log WHERE kind = 'release_proposed'",
         stored: "SELECT 'proposal:' || proposal, channel, proposed_by, proposed_at, base::text, restores::text, reason,
-                        concat_ws(' ', added, changed, removed), digest_text(digest), digest_text(sha256(convert_to(changes, 'UTF8')))
+                        concat_ws(' ', added, changed, removed), 'sha256:' || encode(digest, 'hex'), 'sha256:' || encode(sha256(convert_to(changes, 'UTF8')), 'hex')
                  FROM proposals",
     },
     Check {
@@ -101,18 +112,19 @@ const CHECKS: &[Check] = &[
                         (issue.detail->>'expires_at')::timestamptz, issue.actor, issue.detail->>'issuer_token', issue.at, revocation.at
                  FROM log issue LEFT JOIN log revocation ON revocation.kind = 'token_revoked' AND revocation.detail->>'id' = issue.seq::text
                  WHERE issue.kind = 'token_issued'",
-        stored: "SELECT 'token ' || id, owner, role, digest_text(hash), expires_at, issued_by, issuer_token::text, issued_at, revoked_at FROM tokens",
+        stored: "SELECT 'token ' || id, owner, role, 'sha256:' || encode(hash, 'hex'), expires_at, issued_by, issuer_token::text, issued_at, revoked_at FROM tokens",
     },
     Check {
         what: "import",
-        fields: "actor, time, kind, name, file, reading, counts, rejects, departures, booked, replaces, flights",
+        fields: "actor, time, kind, name, file, reading, counts, rejects, departures, booked, replaces, mask, flights",
         logged: "SELECT subject, actor, at, detail->>'kind', detail->>'name', detail->>'dataset', detail->>'identity',
                         concat_ws(' ', detail->>'rows', detail->>'repeats', detail->>'rejected'), detail->>'rejects',
-                        detail->>'departures', detail->>'booked', detail->>'replaces', detail->>'flights'
+                        detail->>'departures', detail->>'booked', detail->>'replaces', detail->>'mask', detail->>'flights'
                  FROM log WHERE kind = 'bookings_imported'",
-        stored: "SELECT 'import:' || import, imported_by, imported_at, kind, name, digest_text(dataset), digest_text(identity),
-                        concat_ws(' ', rows, repeats, rejected), digest_text(rejects), departures, booked, replaces::text,
-                        digest_text(sha256(convert_to(to_json(flights)::text, 'UTF8'))) FROM imports",
+        stored: "SELECT 'import:' || import, imported_by, imported_at, kind, name, 'sha256:' || encode(dataset, 'hex'), 'sha256:' || encode(identity, 'hex'),
+                        concat_ws(' ', rows, repeats, rejected), 'sha256:' || encode(rejects, 'hex'), departures, booked, replaces::text,
+                        'sha256:' || encode(sha256(convert_to(mask::text, 'UTF8')), 'hex'),
+                        'sha256:' || encode(sha256(convert_to(to_json(flights)::text, 'UTF8')), 'hex') FROM imports",
     },
     Check {
         what: "withdrawal",
@@ -139,40 +151,40 @@ const CHECKS: &[Check] = &[
                  WHERE s.kind = 'run_started'",
         stored: "SELECT 'run:' || run, started_by, started_at,
                         concat_ws(' ', channel, release, state, to_char(as_of, 'YYYY-MM-DD'), days, allow_later_cutoff::text, flights),
-                        status, finished_at, digest_text(digest),
+                        status, finished_at, 'sha256:' || encode(digest, 'hex'),
                         CASE status WHEN 'running' THEN '' ELSE concat_ws(' ', flights_done, keys, keys_failed, keys_without_cutoff) END, expired_at
                  FROM runs",
     },
     Check {
         what: "schedule",
         fields: "trigger",
-        logged: "SELECT subject, detail::jsonb FROM last_of('schedule_set', 'schedule_removed')",
+        logged: "SELECT subject, detail::jsonb FROM switches WHERE kind = 'schedule_set'",
         stored: "SELECT name, to_jsonb(s) - '{name, next_at, counted_from, last_run, last_error}'::text[] FROM schedules s",
     },
     Check {
         what: "setting",
         fields: "value",
-        logged: "SELECT subject, detail::jsonb FROM last_of('setting_changed', '')",
+        logged: "SELECT subject, detail::jsonb FROM switches WHERE kind = 'setting_changed'",
         stored: "SELECT name, value FROM settings",
     },
     Check {
         what: "freeing",
         fields: "state",
-        logged: "SELECT subject, true FROM last_of('blob_freed', 'blob_restored')",
-        stored: "SELECT digest_text(digest), true FROM freed_blobs",
+        logged: "SELECT subject, true FROM switches WHERE kind = 'blob_freed'",
+        stored: "SELECT 'sha256:' || encode(digest, 'hex'), true FROM freed_blobs",
     },
     Check {
         what: "blob",
         fields: "state",
         logged: "SELECT digest, true FROM (
-                     SELECT digest_text(file) FROM manifest_files WHERE stored
-                     UNION SELECT digest_text(dataset) FROM version_datasets JOIN log ON subject = scope || '@' || version
+                     SELECT 'sha256:' || encode(file, 'hex') FROM manifest_files WHERE stored
+                     UNION SELECT 'sha256:' || encode(dataset, 'hex') FROM version_datasets JOIN log ON subject = scope || '@' || version
                            WHERE kind = 'version_published' AND detail->>'hash_only' = 'false'
                      UNION SELECT unnest(ARRAY[detail->>'rejects', CASE detail->>'hash_only' WHEN 'false' THEN detail->>'dataset' END])
                            FROM log WHERE kind = 'bookings_imported'
                  ) needed (digest) WHERE digest IS NOT NULL",
         // Bytes may also be uploaded ahead of a version that never comes.
-        stored: "SELECT subject, true FROM logged WHERE subject IN (SELECT digest_text(digest) FROM blobs UNION ALL SELECT digest_text(digest) FROM freed_blobs)",
+        stored: "SELECT subject, true FROM logged WHERE subject IN (SELECT 'sha256:' || encode(digest, 'hex') FROM blobs UNION ALL SELECT 'sha256:' || encode(digest, 'hex') FROM freed_blobs)",
     },
 ];
 
@@ -181,12 +193,15 @@ impl Check {
     fn sql(&self) -> String {
         let Self { fields, logged, stored, .. } = self;
         let cases = |then: &dyn Fn(&str) -> String| {
-            let case = |field: &str| format!("WHEN logged.{field} IS DISTINCT FROM stored.{field} THEN {}", then(field));
+            let case = |field: &str| {
+                format!("WHEN logged.{field} IS DISTINCT FROM stored.{field} THEN {}", then(field))
+            };
             fields.split(", ").map(case).collect::<Vec<_>>().join(" ")
         };
-        let detail = cases(&|field| format!("ARRAY['{field}', logged.{field}::text, stored.{field}::text]"));
+        let detail =
+            cases(&|field| format!("ARRAY['{field}', logged.{field}::text, stored.{field}::text]"));
         format!(
-            "WITH logged (subject, {fields}) AS ({logged}), stored (subject, {fields}) AS ({stored})
+            "WITH switches AS ({SWITCHES}), logged (subject, {fields}) AS ({logged}), stored (subject, {fields}) AS ({stored})
              SELECT * FROM (
                  SELECT subject, logged.subject IS NOT NULL, stored.subject IS NOT NULL,
                         CASE WHEN logged.subject IS NULL OR stored.subject IS NULL THEN '{{}}' {detail} END AS detail
@@ -195,12 +210,29 @@ impl Check {
         )
     }
 
-    fn describe(&self, (subject, is_logged, is_stored, detail): (String, bool, bool, Vec<Option<String>>)) -> Finding {
-        let (what, value) = (self.what, |index: usize| detail.get(index).cloned().flatten().unwrap_or_else(|| "nothing".into()));
+    fn describe(
+        &self,
+        (subject, is_logged, is_stored, detail): (String, bool, bool, Vec<Option<String>>),
+    ) -> Finding {
+        let (what, value) = (self.what, |index: usize| {
+            detail.get(index).cloned().flatten().unwrap_or_else(|| "nothing".into())
+        });
         match (is_logged, is_stored) {
-            (true, true) => finding(subject, format!("the {what}'s {} is {}, but the log says {}", value(0).replace('_', " "), value(2), value(1))),
-            (true, false) => finding(subject, format!("the log has this {what}, but the database does not")),
-            (false, _) => finding(subject, format!("the database has this {what}, but the log does not")),
+            (true, true) => finding(
+                subject,
+                format!(
+                    "the {what}'s {} is {}, but the log says {}",
+                    value(0).replace('_', " "),
+                    value(2),
+                    value(1)
+                ),
+            ),
+            (true, false) => {
+                finding(subject, format!("the log has this {what}, but the database does not"))
+            }
+            (false, _) => {
+                finding(subject, format!("the database has this {what}, but the log does not"))
+            }
         }
     }
 }
@@ -209,16 +241,8 @@ impl Check {
 pub async fn replay(db: &mut PgConnection) -> Result<Vec<Vec<Finding>>> {
     let mut findings = Vec::new();
     for check in CHECKS {
-        // An altered entry may not even be readable, which must not stop the other checks.
-        let mut attempt = db.begin().await?;
-        match query_as(AssertSqlSafe(check.sql())).fetch_all(&mut *attempt).await {
-            Ok(rows) => findings.push(rows.into_iter().map(|row| check.describe(row)).collect()),
-            Err(sqlx::Error::Database(error)) if error.code().is_some_and(|code| code.starts_with("22")) => {
-                findings.push(vec![finding("log", format!("an entry about a {} cannot be read: {}", check.what, error.message()))]);
-            }
-            Err(error) => return Err(Error::Database(error)),
-        }
-        attempt.rollback().await?;
+        findings
+            .push(super::attempt(db, check.sql(), check.what, |row| check.describe(row)).await?);
     }
     Ok(findings)
 }

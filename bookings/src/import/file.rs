@@ -23,7 +23,7 @@ pub struct Plan {
     table: Table,
     pub layout: Layout,
     conventions: Conventions,
-    filter: Filter,
+    pub filter: Filter,
 }
 
 pub struct Outcome {

@@ -12,6 +12,8 @@ use std::sync::Arc;
 use buffer::{Buffer, Parcel};
 use bytes::Bytes;
 use file::{Outcome, Plan};
+use filter::Filter;
+pub use filter::spans;
 use futures::{Stream, TryStreamExt};
 use paxcast_api::*;
 use paxcast_registry::db::datasets;
@@ -22,7 +24,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_blocking;
 
-use crate::ledger::Entry;
+use crate::ledger::{Entry, Mask};
 use crate::{Bookings, db};
 
 pub const EARLIEST: Date = Date::from_ymd_opt(1990, 1, 1).unwrap();
@@ -67,15 +69,18 @@ impl Bookings {
             options.skip_bad_rows.then(|| tempfile::tempfile_in(&*self.spool)).transpose()?;
         let Outcome { extent, mut reading, rejected } =
             load(change.db(), number, plan.clone(), rejects.as_ref()).await?;
+        let (Filter { departures, booked, .. }, replaces) =
+            (plan.filter.clone(), options.overlap == Some(Overlap::Replace));
+        let mask = Mask { keys: extent.keys.clone(), departures, booked };
         let entry = Entry {
             import: number,
             kind: plan.layout.kind,
             departures: extent.departures,
             booked: extent.booked,
-            replaces: options.overlap == Some(Overlap::Replace),
+            mask: replaces.then(|| mask.clone()),
             flights: extent.keys.keys().copied().collect(),
         };
-        let meeting = overlap::examine(change.db(), &entry, &extent).await?;
+        let meeting = overlap::examine(change.db(), &entry, &mask, &extent).await?;
         reading.overlapping = meeting.overlapping;
         let mut import = Import {
             import: number,
@@ -88,7 +93,7 @@ impl Bookings {
             rejects: None,
             departures: entry.departures,
             booked: entry.booked,
-            replaces: entry.replaces,
+            replaces,
             imported_by: caller.owner.clone(),
             imported_at: Time(chrono::Utc::now()),
             withdrawn: None,
@@ -120,18 +125,21 @@ impl Bookings {
         }
         let stored =
             [Some(&source).filter(|_| !options.hash_only), rejects.as_ref()].into_iter().flatten();
-        let mut events = change.rely_on(&self.registry.blobs, &stored.map(|file| (file.digest, file.size)).collect()).await?;
+        let mut events = change
+            .rely_on(&self.registry.blobs, &stored.map(|file| (file.digest, file.size)).collect())
+            .await?;
         datasets::add_one(change.db(), source.digest, &import.name, source.size).await?;
         let detail = json!({
             "kind": import.kind, "name": import.name, "dataset": import.dataset, "hash_only": options.hash_only,
             "rows": import.rows, "repeats": import.repeats, "rejected": import.rejected, "rejects": import.rejects,
             "departures": import.departures, "booked": import.booked, "replaces": import.replaces,
-            "flights": Digest::of_json(&entry.flights), "chunks": extent.digest, "identity": plan.identity(),
+            "flights": Digest::of_json(&entry.flights), "mask": entry.mask.as_ref().map(Digest::of_json),
+            "chunks": extent.digest, "identity": plan.identity(),
             "mapping": options.mapping, "where": options.conditions, "date_order": reading.date_order,
         });
         events.push(Event::new(EventKind::BookingsImported, format!("import:{number}"), detail));
         (_, import.imported_at) = change.log(events).await?;
-        db::insert_import(change.db(), &import, plan.identity(), &entry.flights).await?;
+        db::insert_import(change.db(), &import, plan.identity(), &entry).await?;
         change.commit(ImportReply { created: true, import, reading: Some(reading) }).await
     }
 

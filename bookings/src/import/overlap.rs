@@ -1,13 +1,13 @@
 //! How a new import's rows stand to those already stored.
 
 use foldhash::HashMap;
-use paxcast_api::{ImportKind, Key, problem};
+use paxcast_api::{DateRange, ImportKind, Key, problem};
 use paxcast_forecasting::{Records, date};
 use paxcast_registry::Result;
 use sqlx::PgConnection;
 
 use super::buffer::Extent;
-use crate::ledger::Entry;
+use crate::ledger::{Entry, Mask};
 use crate::read::{SeenIds, Stored, scan};
 use crate::{Ledger, Reach, db};
 
@@ -20,7 +20,12 @@ pub struct Meeting {
 }
 
 /// Reads the new import's chunks, which this transaction has written, beside the stored ones.
-pub async fn examine(db: &mut PgConnection, new: &Entry, extent: &Extent) -> Result<Meeting> {
+pub async fn examine(
+    db: &mut PgConnection,
+    new: &Entry,
+    mask: &Mask,
+    extent: &Extent,
+) -> Result<Meeting> {
     let mut meeting = Meeting::default();
     let flights = match new.kind {
         ImportKind::Schedule => return Ok(meeting),
@@ -28,8 +33,10 @@ pub async fn examine(db: &mut PgConnection, new: &Entry, extent: &Extent) -> Res
         _ => new.flights.clone(),
     };
     let mut ledger = Ledger::read(db, new.import).await?;
-    ledger.live.insert(new.import, Entry { replaces: false, ..new.clone() });
+    ledger.live.insert(new.import, Entry { mask: None, ..new.clone() });
     let all_have_ids = extent.rows_with_id == extent.rows;
+    // Only an event id can repeat a row of another day.
+    let booked = if extent.rows_with_id == 0 { new.booked } else { DateRange::ALL };
     for flight in flights {
         let (mut levels, mut conflict, mut month) = (HashMap::default(), None, 0);
         let visit = |found: &mut Records, seen: &mut SeenIds, row: Stored| {
@@ -46,12 +53,10 @@ pub async fn examine(db: &mut PgConnection, new: &Entry, extent: &Extent) -> Res
                     conflict = Some((Key { flight, cabin: key.0, class: key.1 }, record));
                 }
             } else if row.entry.kind != ImportKind::Schedule {
-                let within = new.booked.contains(date(record.booked()));
-                if within && new.replaces {
-                    meeting.overlapping += 1;
-                } else if !seen.is_repeat(&row) && within && !(all_have_ids && row.id != 0) {
-                    meeting.overlapping += u64::from(extent.keys[&flight].contains(&key));
-                }
+                let could_repeat =
+                    new.mask.is_some() || !(seen.is_repeat(&row) || (all_have_ids && row.id != 0));
+                meeting.overlapping +=
+                    u64::from(could_repeat && new.covers(mask, flight, key, record));
             }
         };
         scan(
@@ -59,6 +64,7 @@ pub async fn examine(db: &mut PgConnection, new: &Entry, extent: &Extent) -> Res
             &ledger,
             &mut Records::new(flight),
             Reach { departures: new.departures, fares: false },
+            booked,
             visit,
         )
         .await?;

@@ -184,7 +184,10 @@ impl<'a> RowReader<'a> {
 
         let days_before = match i64::from(departure.to_epoch_days() - booked.to_epoch_days()) {
             ..0 => {
-                return Err(bad(Field::BookedOn, &format!("is after the departure on {departure}")));
+                return Err(bad(
+                    Field::BookedOn,
+                    &format!("is after the departure on {departure}"),
+                ));
             }
             days @ ..=LONGEST_LEAD_DAYS => days as u16,
             _ => {

@@ -31,10 +31,16 @@ pub struct Protect {
 
 impl Protect {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.protect(self.channel, &self.switch.into()).await?, |switch| match switch.on {
-            true => format!("A release to {} is now a proposal until someone else approves it.", self.channel),
-            false => format!("{} is no longer protected.", self.channel),
-        });
+        out.show(
+            &client.protect(self.channel, &self.switch.into()).await?,
+            |switch| match switch.on {
+                true => format!(
+                    "A release to {} is now a proposal until someone else approves it.",
+                    self.channel
+                ),
+                false => format!("{} is no longer protected.", self.channel),
+            },
+        );
         Ok(())
     }
 }
@@ -49,9 +55,24 @@ pub struct Quarantine {
 
 impl Quarantine {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        let (id, switch) = (self.version, client.quarantine(self.version, &self.switch.into()).await?);
-        let serves: String = client.version(id).await?.routes.iter().map(|route| format!("\nIt still serves in {}, until a release replaces it.", route.channel)).collect();
-        out.show(&switch, |switch| if switch.on { format!("No new release can route to {id}.{serves}") } else { format!("{id} can be released again.") });
+        let (id, switch) =
+            (self.version, client.quarantine(self.version, &self.switch.into()).await?);
+        let serves: String = client
+            .version(id)
+            .await?
+            .routes
+            .iter()
+            .map(|route| {
+                format!("\nIt still serves in {}, until a release replaces it.", route.channel)
+            })
+            .collect();
+        out.show(&switch, |switch| {
+            if switch.on {
+                format!("No new release can route to {id}.{serves}")
+            } else {
+                format!("{id} can be released again.")
+            }
+        });
         Ok(())
     }
 }
@@ -71,20 +92,47 @@ impl Proposals {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         let Some(proposal) = self.proposal else {
             out.list(
-                &client.proposals(&ProposalFilter { status: self.status }, self.limit.limit).await?,
+                &client
+                    .proposals(&ProposalFilter { status: self.status }, self.limit.limit)
+                    .await?,
                 "No proposals. A release to a protected channel makes one.",
-                ["proposal", "status", "changes", "routes", "proposed", "by", "decided by", "reason"],
+                [
+                    "proposal",
+                    "status",
+                    "changes",
+                    "routes",
+                    "proposed",
+                    "by",
+                    "decided by",
+                    "reason",
+                ],
                 |p| {
-                    let (base, routes) = (format!("{}@{}", p.channel, p.base), format!("+{} ~{} -{}", p.added, p.changed, p.removed));
-                    let [decider, reason] = [&p.decided_by, &p.reason].map(|text| or_blank(text.as_ref()));
-                    [p.proposal.to_string(), p.status.to_string(), base, routes, moment(p.proposed_at), p.proposed_by.clone(), decider, reason]
+                    let (base, routes) = (
+                        format!("{}@{}", p.channel, p.base),
+                        format!("+{} ~{} -{}", p.added, p.changed, p.removed),
+                    );
+                    let [decider, reason] =
+                        [&p.decided_by, &p.reason].map(|text| or_blank(text.as_ref()));
+                    [
+                        p.proposal.to_string(),
+                        p.status.to_string(),
+                        base,
+                        routes,
+                        moment(p.proposed_at),
+                        p.proposed_by.clone(),
+                        decider,
+                        reason,
+                    ]
                 },
             );
             return Ok(());
         };
         out.show(&client.proposal(proposal).await?, |ProposalDetails { proposal: p, changes }| {
             let about = details([
-                ("Proposal", format!("{} ({}), to change {}@{}", p.proposal, p.status, p.channel, p.base)),
+                (
+                    "Proposal",
+                    format!("{} ({}), to change {}@{}", p.proposal, p.status, p.channel, p.base),
+                ),
                 ("Proposed", format!("{} by {}", moment(p.proposed_at), p.proposed_by)),
                 ("Reason", or_blank(p.reason.as_ref())),
                 ("Decided by", or_blank(p.decided_by.as_ref())),
@@ -106,7 +154,10 @@ pub struct Approve {
 
 impl Approve {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.approve(self.proposal, &Approval { digest: self.digest }).await?, describe_release);
+        out.show(
+            &client.approve(self.proposal, &Approval { digest: self.digest }).await?,
+            describe_release,
+        );
         Ok(())
     }
 }
@@ -121,7 +172,9 @@ pub struct Reject {
 
 impl Reject {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.reject(self.proposal, &Reason { reason: self.reason }).await?, |p| format!("Proposal {} is rejected.", p.proposal));
+        out.show(&client.reject(self.proposal, &Reason { reason: self.reason }).await?, |p| {
+            format!("Proposal {} is rejected.", p.proposal)
+        });
         Ok(())
     }
 }

@@ -40,13 +40,34 @@ pub struct Log {
 impl Log {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         let Self { actor, kind, subject, since, until, oldest_first, limit, csv } = self;
-        let page = Page { items: client.log(&LogFilter { actor, kind, subject, since, until, oldest_first }, limit).await?, next_cursor: None };
+        let page = Page {
+            items: client
+                .log(&LogFilter { actor, kind, subject, since, until, oldest_first }, limit)
+                .await?,
+            next_cursor: None,
+        };
         let row = |e: &LogEntry| {
             let why = e.detail["reason"].as_str().or(e.detail["why"].as_str()).unwrap_or_default();
-            [e.seq.to_string(), moment(e.at), e.actor.clone(), e.kind.clone(), e.subject.clone(), why.into()]
+            [
+                e.seq.to_string(),
+                moment(e.at),
+                e.actor.clone(),
+                e.kind.clone(),
+                e.subject.clone(),
+                why.into(),
+            ]
         };
         out.show(&page.items, |entries| {
-            csv.or(&page, |_| if entries.is_empty() { "No entry matches.".into() } else { table(["entry", "time", "actor", "kind", "subject", "why"], entries.iter().map(row)) })
+            csv.or(&page, |_| {
+                if entries.is_empty() {
+                    "No entry matches.".into()
+                } else {
+                    table(
+                        ["entry", "time", "actor", "kind", "subject", "why"],
+                        entries.iter().map(row),
+                    )
+                }
+            })
         });
         Ok(())
     }
@@ -69,8 +90,11 @@ pub struct Verify {
 
 impl Verify {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        let read = |path: &PathBuf| anyhow::Ok(serde_json::from_slice::<Checkpoint>(&std::fs::read(path)?)?);
-        let checkpoint = self.checkpoint.as_ref().map(read).transpose().context("cannot read the checkpoint")?;
+        let read = |path: &PathBuf| {
+            anyhow::Ok(serde_json::from_slice::<Checkpoint>(&std::fs::read(path)?)?)
+        };
+        let checkpoint =
+            self.checkpoint.as_ref().map(read).transpose().context("cannot read the checkpoint")?;
         let mut report = client.verify().await?;
         if let Some(checkpoint) = &checkpoint {
             // The server is not taken at its word: its log is hashed again here.
@@ -80,15 +104,30 @@ impl Verify {
                 entries.iter().for_each(|entry| chain.push(entry));
                 anyhow::ensure!(chain.seq > before, "the server's log does not move forward");
             }
-            let new: Vec<_> = chain.finish().into_iter().chain(self.wrong_key(checkpoint)).filter(|found| !report.findings.contains(found)).collect();
+            let new: Vec<_> = chain
+                .finish()
+                .into_iter()
+                .chain(self.wrong_key(checkpoint))
+                .filter(|found| !report.findings.contains(found))
+                .collect();
             report.findings.extend(new);
             report.ok = report.findings.is_empty();
         }
         if !report.ok {
             out.fail();
         }
-        let extends = checkpoint.filter(|_| report.ok).map(|c| format!("\nThe log extends the checkpoint of {} at entry {}, signed by {}.", moment(c.at), c.seq, c.public_key));
-        out.show(&report, |report| self.csv.or(report, |report| describe_verification(report) + &extends.unwrap_or_default()));
+        let extends = checkpoint.filter(|_| report.ok).map(|c| {
+            format!(
+                "\nThe log extends the checkpoint of {} at entry {}, signed by {}.",
+                moment(c.at),
+                c.seq,
+                c.public_key
+            )
+        });
+        out.show(&report, |report| {
+            self.csv
+                .or(report, |report| describe_verification(report) + &extends.unwrap_or_default())
+        });
         Ok(())
     }
 
@@ -99,29 +138,78 @@ impl Verify {
         if !report.ok {
             out.fail();
         }
-        out.show(&report, |BundleReport { subject, checkpoint, log_entries, versions, objects, absent, findings, .. }| {
-            let checked = format!("{subject}, with {log_entries} log entries, {} and {}", count(*versions, "version"), count(*objects, "object"));
-            let absent = if absent.is_empty() { String::new() } else { format!("\nIt lacks the bytes of {}, which were not kept.", count(absent.len(), "file")) };
-            format!("{}\nSigned at {} by the key {}.{absent}", verdict(findings, &checked), moment(checkpoint.at), printable(&checkpoint.public_key))
-        });
+        out.show(
+            &report,
+            |BundleReport {
+                 subject,
+                 checkpoint,
+                 log_entries,
+                 versions,
+                 objects,
+                 absent,
+                 findings,
+                 ..
+             }| {
+                let checked = format!(
+                    "{subject}, with {log_entries} log entries, {} and {}",
+                    count(*versions, "version"),
+                    count(*objects, "object")
+                );
+                let absent = if absent.is_empty() {
+                    String::new()
+                } else {
+                    format!(
+                        "\nIt lacks the bytes of {}, which were not kept.",
+                        count(absent.len(), "file")
+                    )
+                };
+                format!(
+                    "{}\nSigned at {} by the key {}.{absent}",
+                    verdict(findings, &checked),
+                    moment(checkpoint.at),
+                    printable(&checkpoint.public_key)
+                )
+            },
+        );
         Ok(())
     }
 
     fn wrong_key(&self, checkpoint: &Checkpoint) -> Option<Finding> {
-        let expected = self.public_key.as_ref().filter(|key| !key.eq_ignore_ascii_case(&checkpoint.public_key))?;
-        Some(Finding { subject: "checkpoint".into(), problem: format!("it was signed by {}, not by {expected}", checkpoint.public_key) })
+        let expected = self
+            .public_key
+            .as_ref()
+            .filter(|key| !key.eq_ignore_ascii_case(&checkpoint.public_key))?;
+        Some(Finding {
+            subject: "checkpoint".into(),
+            problem: format!("it was signed by {}, not by {expected}", checkpoint.public_key),
+        })
     }
 }
 
 fn verdict(findings: &[Finding], checked: &str) -> String {
     let lines = findings.iter().map(|Finding { subject, problem }| format!("{subject}: {problem}"));
-    let verdict = if findings.is_empty() { "Nothing was altered".into() } else { count(findings.len(), "problem") };
+    let verdict = if findings.is_empty() {
+        "Nothing was altered".into()
+    } else {
+        count(findings.len(), "problem")
+    };
     printable(&joined(lines.chain([format!("{verdict}: checked {checked}.")]), "\n"))
 }
 
 pub fn describe_verification(report: &Verification) -> String {
-    let (versions, forecasts, blobs) = (count(report.versions, "version"), count(report.forecasts, "forecast departure"), count(report.blobs, "blob"));
-    verdict(&report.findings, &format!("{} log entries, {versions}, {forecasts} and {blobs} ({})", report.log_entries, ByteSize(report.bytes)))
+    let (versions, forecasts, blobs) = (
+        count(report.versions, "version"),
+        count(report.forecasts, "forecast departure"),
+        count(report.blobs, "blob"),
+    );
+    verdict(
+        &report.findings,
+        &format!(
+            "{} log entries, {versions}, {forecasts} and {blobs} ({})",
+            report.log_entries,
+            ByteSize(report.bytes)
+        ),
+    )
 }
 
 #[derive(clap::Args)]
@@ -137,10 +225,20 @@ impl Sign {
         let text = serde_json::to_string_pretty(&checkpoint)?;
         if let Some(path) = &self.out {
             // An earlier checkpoint is worth more than this one.
-            let written = std::fs::File::create_new(path).and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()));
+            let written = std::fs::File::create_new(path)
+                .and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
-        out.show(&checkpoint, |c| self.out.map_or(text, |path| format!("Wrote {}: entry {}, signed by {}. Keep it out of this system's reach.", path.display(), c.seq, c.public_key)));
+        out.show(&checkpoint, |c| {
+            self.out.map_or(text, |path| {
+                format!(
+                    "Wrote {}: entry {}, signed by {}. Keep it out of this system's reach.",
+                    path.display(),
+                    c.seq,
+                    c.public_key
+                )
+            })
+        });
         Ok(())
     }
 }
@@ -159,9 +257,16 @@ pub struct Evidence {
 
 impl Evidence {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        client.download_evidence(&EvidenceQuery { subject: self.subject, with_bytes: self.with_bytes }, &self.out).await?;
+        client
+            .download_evidence(
+                &EvidenceQuery { subject: self.subject, with_bytes: self.with_bytes },
+                &self.out,
+            )
+            .await?;
         let file = self.out.to_string_lossy();
-        out.show(&serde_json::json!({ "file": file }), |_| format!("Wrote {file}. Anyone can check it with `paxcast verify --bundle {file}`."));
+        out.show(&serde_json::json!({ "file": file }), |_| {
+            format!("Wrote {file}. Anyone can check it with `paxcast verify --bundle {file}`.")
+        });
         Ok(())
     }
 }

@@ -14,7 +14,11 @@ pub struct Csv {
 
 impl Csv {
     pub fn or<T: Tabular>(self, answer: &T, words: impl FnOnce(&T) -> String) -> String {
-        if self.csv { paxcast_audit::to_csv(answer).trim_end().into() } else { printable(&words(answer)) }
+        if self.csv {
+            paxcast_audit::to_csv(answer).trim_end().into()
+        } else {
+            printable(&words(answer))
+        }
     }
 }
 
@@ -22,12 +26,22 @@ fn describe_release(release: &Release) -> String {
     let how = if release.restores.is_some() { "rolled back" } else { "promoted" };
     let approval = or_blank(release.approved_by.as_ref().map(|by| format!(", approved by {by}")));
     let reason = or_blank(release.reason.as_ref().map(|reason| format!(": {reason}")));
-    format!("{}@{}, {how} by {}{approval}{reason}", release.channel, release.release, release.released_by)
+    format!(
+        "{}@{}, {how} by {}{approval}{reason}",
+        release.channel, release.release, release.released_by
+    )
 }
 
 fn describe_import(import: &Import) -> String {
     let withdrawn = if import.withdrawn.is_some() { ", since withdrawn" } else { "" };
-    format!("import {}: {} ({}), by {} at {}{withdrawn}", import.import, import.name, import.dataset.short(), import.imported_by, moment(import.imported_at))
+    format!(
+        "import {}: {} ({}), by {} at {}{withdrawn}",
+        import.import,
+        import.name,
+        import.dataset.short(),
+        import.imported_by,
+        moment(import.imported_at)
+    )
 }
 
 #[derive(clap::Args)]
@@ -56,14 +70,32 @@ impl Served {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         let Self { key, channel, departure, at, since, until, csv } = self;
         let period = |Period { release, until, version }: &Period| {
-            let what = version.as_ref().map_or("no version".into(), |v| format!("{} ({}), published by {} at {}", v.id(), v.digest.short(), v.published_by, moment(v.published_at)));
-            format!("From {} until {}\n  {what}\n  in {}", moment(release.released_at), until.map_or("now".into(), moment), describe_release(release))
+            let what = version.as_ref().map_or("no version".into(), |v| {
+                format!(
+                    "{} ({}), published by {} at {}",
+                    v.id(),
+                    v.digest.short(),
+                    v.published_by,
+                    moment(v.published_at)
+                )
+            });
+            format!(
+                "From {} until {}\n  {what}\n  in {}",
+                moment(release.released_at),
+                until.map_or("now".into(), moment),
+                describe_release(release)
+            )
         };
         let words = |history: &History| match &history.periods[..] {
             [] => format!("Nothing served {key} in {channel} then."),
             periods => joined(periods.iter().map(period), "\n"),
         };
-        out.show(&client.history(key, &HistoryQuery { channel: Some(channel), departure, at, since, until }).await?, |history| csv.or(history, words));
+        out.show(
+            &client
+                .history(key, &HistoryQuery { channel: Some(channel), departure, at, since, until })
+                .await?,
+            |history| csv.or(history, words),
+        );
         Ok(())
     }
 }
@@ -86,22 +118,72 @@ pub struct OneForecast {
 
 impl OneForecast {
     pub async fn trace(self, client: &Client, out: &Output) -> Result<()> {
-        let trace = client.trace(self.key, self.departure, &RunQuery { run: self.run, channel: self.channel }).await?;
-        let words = |Trace { key, departure, on_hand, forecast, run, release, version, training_imports, run_imports }: &Trace| {
+        let trace = client
+            .trace(self.key, self.departure, &RunQuery { run: self.run, channel: self.channel })
+            .await?;
+        let words = |Trace {
+                         key,
+                         departure,
+                         on_hand,
+                         forecast,
+                         run,
+                         release,
+                         version,
+                         training_imports,
+                         run_imports,
+                     }: &Trace| {
             let Version { summary, manifest, .. } = version;
-            let settings = manifest.hyperparameters.iter().filter(|(_, value)| value.is_number() || value.is_string());
+            let settings = manifest
+                .hyperparameters
+                .iter()
+                .filter(|(_, value)| value.is_number() || value.is_string());
             details([
-                ("Forecast", format!("{key} departing {departure}: {forecast:.1} final bookings, from {on_hand} on hand")),
-                ("Run", format!("{} as of {}, started by {} at {}", run.run, run.as_of, run.started_by, moment(run.started_at))),
+                (
+                    "Forecast",
+                    format!(
+                        "{key} departing {departure}: {forecast:.1} final bookings, from {on_hand} on hand"
+                    ),
+                ),
+                (
+                    "Run",
+                    format!(
+                        "{} as of {}, started by {} at {}",
+                        run.run,
+                        run.as_of,
+                        run.started_by,
+                        moment(run.started_at)
+                    ),
+                ),
                 ("Bookings", joined(run_imports.iter().map(describe_import), "\n")),
                 ("Release", describe_release(release)),
-                ("Version", format!("{} ({}), published by {} at {}", summary.id(), summary.family, summary.published_by, moment(summary.published_at))),
+                (
+                    "Version",
+                    format!(
+                        "{} ({}), published by {} at {}",
+                        summary.id(),
+                        summary.family,
+                        summary.published_by,
+                        moment(summary.published_at)
+                    ),
+                ),
                 ("Digest", summary.digest.to_string()),
                 ("Weights", or_blank(manifest.weights)),
-                ("Settings", joined(settings.map(|(name, value)| format!("{name} = {value}")), "\n")),
+                (
+                    "Settings",
+                    joined(settings.map(|(name, value)| format!("{name} = {value}")), "\n"),
+                ),
                 ("Code", or_blank(manifest.code_revision.as_ref())),
                 ("Cut-off", or_blank(manifest.cutoff)),
-                ("Datasets", joined(manifest.datasets.iter().map(|d| format!("{}: {} ({})", d.role, d.name, d.digest.short())), "\n")),
+                (
+                    "Datasets",
+                    joined(
+                        manifest
+                            .datasets
+                            .iter()
+                            .map(|d| format!("{}: {} ({})", d.role, d.name, d.digest.short())),
+                        "\n",
+                    ),
+                ),
                 ("From", joined(training_imports.iter().map(describe_import), "\n")),
             ])
         };
@@ -110,7 +192,9 @@ impl OneForecast {
     }
 
     pub async fn reproduce(self, client: &Client, out: &Output) -> Result<()> {
-        let again = client.reproduce(self.key, self.departure, &RunQuery { run: self.run, channel: self.channel }).await?;
+        let again = client
+            .reproduce(self.key, self.departure, &RunQuery { run: self.run, channel: self.channel })
+            .await?;
         if !again.matches {
             out.fail();
         }
@@ -120,8 +204,14 @@ impl OneForecast {
                 (_, true) => format!("agree to within {:e}", r.largest_difference),
                 _ => format!("DIFFER, by up to {}", r.largest_difference),
             };
-            let what = format!("{} departing {} in run {}, by {}", r.key, r.departure, r.run, r.version);
-            format!("{what}: stored {}, recomputed {}.\nThe {} {verdict}.", r.stored, r.recomputed, count(r.figures, "figure"))
+            let what =
+                format!("{} departing {} in run {}, by {}", r.key, r.departure, r.run, r.version);
+            format!(
+                "{what}: stored {}, recomputed {}.\nThe {} {verdict}.",
+                r.stored,
+                r.recomputed,
+                count(r.figures, "figure")
+            )
         };
         out.show(&again, |again| self.csv.or(again, words));
         Ok(())
@@ -141,10 +231,13 @@ impl Reach {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         fn some(items: impl ExactSizeIterator<Item = impl std::fmt::Display>) -> String {
             const SHOWN: usize = 8;
-            let more = or_blank((items.len() > SHOWN).then(|| format!(" and {} more", items.len() - SHOWN)));
+            let more = or_blank(
+                (items.len() > SHOWN).then(|| format!(" and {} more", items.len() - SHOWN)),
+            );
             if items.len() == 0 { "none".into() } else { joined(items.take(SHOWN), ", ") + &more }
         }
-        let words = |impact: &Impact| match impact.imports.is_empty() && impact.versions.is_empty() {
+        let words = |impact: &Impact| match impact.imports.is_empty() && impact.versions.is_empty()
+        {
             true => format!("Nothing here was made from {}.", impact.digest),
             false => details([
                 ("File", impact.digest.to_string()),
@@ -153,7 +246,15 @@ impl Reach {
                 ("Versions", some(impact.versions.iter())),
                 ("Releases", some(impact.releases.iter())),
                 ("Runs", some(impact.runs.iter())),
-                ("In service", some(impact.in_service.iter().map(|serves| format!("{} in {}", serves.version, serves.channel)))),
+                (
+                    "In service",
+                    some(
+                        impact
+                            .in_service
+                            .iter()
+                            .map(|serves| format!("{} in {}", serves.version, serves.channel)),
+                    ),
+                ),
             ]),
         };
         out.show(&client.impact(self.file).await?, |impact| self.csv.or(impact, words));

@@ -2,13 +2,12 @@
 
 mod approvals;
 mod audit;
-mod lineage;
-mod upkeep;
 mod bookings;
 mod demo;
 mod forecasts;
 mod generate;
 mod import;
+mod lineage;
 mod predict;
 mod publish;
 mod recipe;
@@ -18,6 +17,7 @@ mod schedules;
 mod serve;
 mod tokens;
 mod train;
+mod upkeep;
 mod versions;
 
 use std::path::PathBuf;
@@ -169,7 +169,12 @@ impl Command {
             Self::Generate(generate) => block_on("error", generate.run(out)),
             Self::Backup(to) => block_on("error", upkeep::back_up(settings, &to.dir, out)),
             Self::Restore(from) => block_on("error", upkeep::restore(settings, &from.dir, out)),
-            Self::Call(ref call) if let Call::Verify(verify) = &**call && let Some(bundle) = &verify.bundle => verify.offline(bundle, out),
+            Self::Call(ref call)
+                if let Call::Verify(verify) = &**call
+                    && let Some(bundle) = &verify.bundle =>
+            {
+                verify.offline(bundle, out)
+            }
             Self::Serve(serve) => block_on("info", serve.run(settings, out)),
             Self::Demo(demo) => block_on("error", demo.run(out)),
             Self::Call(call) => block_on("error", async {

@@ -106,21 +106,28 @@ pub fn describe_release(reply: &ReleaseReply) -> String {
     let summary = format!("{} added, {changed} changed, {removed} removed", count(*added, "route"));
     let restored =
         or_blank(reply.restores.map(|restored| format!(", with the routes of release {restored}")));
-    let skipped: String = reply.quarantined.iter().map(|id| format!("Left out {id}, which is in quarantine.\n")).collect();
-    skipped + &match &reply.changes {
-        _ if added + changed + removed == 0 => {
-            format!("Nothing to change: {channel} stays at release {release}.")
+    let skipped: String = reply
+        .quarantined
+        .iter()
+        .map(|id| format!("Left out {id}, which is in quarantine.\n"))
+        .collect();
+    skipped
+        + &match &reply.changes {
+            _ if added + changed + removed == 0 => {
+                format!("Nothing to change: {channel} stays at release {release}.")
+            }
+            Some(changes) => format!(
+                "{}\nDry run: {summary}{restored}. {channel} stays at release {release}.",
+                changes_table(changes)
+            ),
+            None if !reply.created => {
+                let proposal = or_blank(reply.proposal);
+                format!(
+                    "{channel} is protected. Proposal {proposal} ({summary}) waits for someone else's `paxcast approve {proposal}`."
+                )
+            }
+            None => format!("{channel} is now at release {release}{restored}: {summary}."),
         }
-        Some(changes) => format!(
-            "{}\nDry run: {summary}{restored}. {channel} stays at release {release}.",
-            changes_table(changes)
-        ),
-        None if !reply.created => {
-            let proposal = or_blank(reply.proposal);
-            format!("{channel} is protected. Proposal {proposal} ({summary}) waits for someone else's `paxcast approve {proposal}`.")
-        }
-        None => format!("{channel} is now at release {release}{restored}: {summary}."),
-    }
 }
 
 pub fn departures(range: DateRange) -> String {
@@ -137,14 +144,20 @@ pub fn changes_table(changes: &[RouteChange]) -> String {
 }
 
 pub async fn channels(client: &Client, out: &Output) -> Result<()> {
-    out.list(&client.channels().await?, "", ["channel", "release", "routes", "released", "protected"], |c| {
-        [
-            c.channel.to_string(),
-            c.release.to_string(),
-            c.routes.to_string(),
-            or_blank(c.released_at.map(moment)), or_blank(c.protected.then_some("yes")),
-        ]
-    });
+    out.list(
+        &client.channels().await?,
+        "",
+        ["channel", "release", "routes", "released", "protected"],
+        |c| {
+            [
+                c.channel.to_string(),
+                c.release.to_string(),
+                c.routes.to_string(),
+                or_blank(c.released_at.map(moment)),
+                or_blank(c.protected.then_some("yes")),
+            ]
+        },
+    );
     Ok(())
 }
 
@@ -167,7 +180,10 @@ impl Releases {
                 let (by, reason) = (r.released_by.clone(), or_blank(r.reason.as_ref()));
                 [
                     r.release.to_string(),
-                    moment(r.released_at), by, or_blank(r.approved_by.as_ref()), routes,
+                    moment(r.released_at),
+                    by,
+                    or_blank(r.approved_by.as_ref()),
+                    routes,
                     or_blank(r.restores),
                     reason,
                 ]

@@ -93,7 +93,7 @@ pub fn describe_training(report: &TrainReport) -> String {
         ];
         lines.push(match now.incumbent.cells {
             0 => format!(
-                "Nothing in {} has forecasts after its cut-off to compare with.",
+                "Nothing in {} can be compared: it has the champions' own settings, or no forecasts after its cut-off.",
                 now.channel
             ),
             cells => format!(
@@ -102,6 +102,12 @@ pub fn describe_training(report: &TrainReport) -> String {
                 scores_table(["MODELS"], rows)
             ),
         });
+        lines.extend((now.flights_without_cutoff > 0).then(|| {
+            format!(
+                "On {} an incumbent's cut-off is unknown, so it may have seen those dates.",
+                count(now.flights_without_cutoff, "flight")
+            )
+        }));
         lines.extend(
             now.held.iter().map(|Held { scope, reason }| format!("held    {scope}: {reason}")),
         );

@@ -7,7 +7,7 @@ use paxcast_api::client::Client;
 use paxcast_audit::backup;
 
 use super::audit::describe_verification;
-use crate::output::{Output, Progress, count};
+use crate::output::{Output, Progress, count, joined};
 use crate::session::Storage;
 use crate::settings::{Settings, create_private};
 
@@ -23,10 +23,27 @@ pub struct Gc {
 
 impl Gc {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.collect(&Collect { older_than_seconds: self.older_than.as_secs(), apply: self.apply }).await?, |gone| {
-            let what = format!("{} ({}), among them the files of {}", count(gone.blobs, "blob"), ByteSize(gone.bytes), count(gone.versions.len(), "version"));
-            if gone.applied { format!("Freed {what}.") } else { format!("Would free {what}. This was a dry run; --apply does it.") }
-        });
+        out.show(
+            &client
+                .collect(&Collect {
+                    older_than_seconds: self.older_than.as_secs(),
+                    apply: self.apply,
+                })
+                .await?,
+            |gone| {
+                let what = format!(
+                    "{} ({}), among them the files of {}",
+                    count(gone.blobs, "blob"),
+                    ByteSize(gone.bytes),
+                    count(gone.versions.len(), "version")
+                );
+                if gone.applied {
+                    format!("Freed {what}.")
+                } else {
+                    format!("Would free {what}. This was a dry run; --apply does it.")
+                }
+            },
+        );
         Ok(())
     }
 }
@@ -38,7 +55,10 @@ pub struct Folder {
 }
 
 async fn open(settings: &Settings) -> Result<Storage> {
-    ensure!(settings.server()?.is_none(), "this works on the database and the store themselves; unset PAXCAST_URL and PAXCAST_TOKEN");
+    ensure!(
+        settings.server()?.is_none(),
+        "this works on the database and the store themselves; unset PAXCAST_URL and PAXCAST_TOKEN"
+    );
     Storage::open(settings).await
 }
 
@@ -53,8 +73,22 @@ pub async fn back_up(settings: &Settings, dir: &Path, out: &Output) -> Result<()
     create_private(dir)?;
     let written = backup::back_up(&storage.registry, dir, &progress()).await;
     storage.close().await;
-    out.show(&written?, |backup| {
-        format!("Backed up {} log entries and {} to {}. The signing key is not among them.", backup.log_entries, count(backup.blobs, "blob"), dir.display())
+    let written = written?;
+    if !written.damaged.is_empty() {
+        out.fail();
+    }
+    out.show(&written, |backup| {
+        let damaged = backup
+            .damaged
+            .iter()
+            .map(|digest| format!("{digest} is damaged or missing, and was left out."));
+        let done = format!(
+            "Backed up {} log entries and {} to {}. The signing key is not among them.",
+            backup.log_entries,
+            count(backup.blobs, "blob"),
+            dir.display()
+        );
+        joined(damaged.chain([done]), "\n")
     });
     Ok(())
 }
@@ -71,6 +105,8 @@ pub async fn restore(settings: &Settings, dir: &Path, out: &Output) -> Result<()
     if !verification.ok {
         out.fail();
     }
-    out.show(&verification, |verification| format!("Restored {}.\n{}", dir.display(), describe_verification(verification)));
+    out.show(&verification, |verification| {
+        format!("Restored {}.\n{}", dir.display(), describe_verification(verification))
+    });
     Ok(())
 }

@@ -82,46 +82,64 @@ pub struct Show {
 
 impl Show {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.version(self.version).await?, |Version { summary, manifest, routes, quarantined, freed }| {
-            let route = |route: &InService| {
-                format!("{} {}", route.channel, super::releases::departures(route.departures))
-            };
-            let dataset = |d: &DatasetUse| {
-                format!("{} {} ({}) {}", d.role, d.name, ByteSize(d.size), d.digest)
-            };
-            let settings = manifest.hyperparameters.iter().filter(|(_, value)| !value.is_null());
-            details([
-                ("Version", summary.id().to_string()),
-                ("Digest", summary.digest.to_string()),
-                ("Family", summary.family.to_string()),
-                (
-                    "Published",
-                    format!("{} by {}", moment(summary.published_at), summary.published_by),
-                ),
-                ("Serves", joined(routes.iter().map(route), "\n")),
-                ("Barred", joined([quarantined.then_some("in quarantine"), freed.then_some("its files were freed")].into_iter().flatten(), "; ")),
-                ("Input", or_blank(manifest.input_kind)),
-                ("Cut-off", or_blank(manifest.cutoff)),
-                ("Weights", or_blank(manifest.weights)),
-                ("Datasets", joined(manifest.datasets.iter().map(dataset), "\n")),
-                ("Library", or_blank(manifest.library_version.as_ref())),
-                ("Code", or_blank(manifest.code_revision.as_ref())),
-                ("Tags", pairs(&summary.annotations.tags)),
-                ("Metrics", pairs(&summary.annotations.metrics)),
-                ("Note", or_blank(summary.annotations.note.as_ref())),
-                (
-                    "Files",
-                    joined(
-                        manifest.sources.iter().map(|f| format!("{} {}", f.digest.short(), f.name)),
-                        "\n",
+        out.show(
+            &client.version(self.version).await?,
+            |Version { summary, manifest, routes, quarantined, freed }| {
+                let route = |route: &InService| {
+                    format!("{} {}", route.channel, super::releases::departures(route.departures))
+                };
+                let dataset = |d: &DatasetUse| {
+                    format!("{} {} ({}) {}", d.role, d.name, ByteSize(d.size), d.digest)
+                };
+                let settings =
+                    manifest.hyperparameters.iter().filter(|(_, value)| !value.is_null());
+                details([
+                    ("Version", summary.id().to_string()),
+                    ("Digest", summary.digest.to_string()),
+                    ("Family", summary.family.to_string()),
+                    (
+                        "Published",
+                        format!("{} by {}", moment(summary.published_at), summary.published_by),
                     ),
-                ),
-                (
-                    "Settings",
-                    joined(settings.map(|(name, value)| format!("{name} = {value}")), "\n"),
-                ),
-            ])
-        });
+                    ("Serves", joined(routes.iter().map(route), "\n")),
+                    (
+                        "Barred",
+                        joined(
+                            [
+                                quarantined.then_some("in quarantine"),
+                                freed.then_some("its files were freed"),
+                            ]
+                            .into_iter()
+                            .flatten(),
+                            "; ",
+                        ),
+                    ),
+                    ("Input", or_blank(manifest.input_kind)),
+                    ("Cut-off", or_blank(manifest.cutoff)),
+                    ("Weights", or_blank(manifest.weights)),
+                    ("Datasets", joined(manifest.datasets.iter().map(dataset), "\n")),
+                    ("Library", or_blank(manifest.library_version.as_ref())),
+                    ("Code", or_blank(manifest.code_revision.as_ref())),
+                    ("Tags", pairs(&summary.annotations.tags)),
+                    ("Metrics", pairs(&summary.annotations.metrics)),
+                    ("Note", or_blank(summary.annotations.note.as_ref())),
+                    (
+                        "Files",
+                        joined(
+                            manifest
+                                .sources
+                                .iter()
+                                .map(|f| format!("{} {}", f.digest.short(), f.name)),
+                            "\n",
+                        ),
+                    ),
+                    (
+                        "Settings",
+                        joined(settings.map(|(name, value)| format!("{name} = {value}")), "\n"),
+                    ),
+                ])
+            },
+        );
         Ok(())
     }
 }

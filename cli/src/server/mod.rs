@@ -30,7 +30,10 @@ pub fn api(storage: &Storage, serving: &Serving) -> OpenApiRouter {
     paxcast_registry::http::router(registry.clone())
         .merge(paxcast_bookings::http::router(serving.bookings.clone()))
         .merge(paxcast_serving::http::router(serving.clone()))
-        .merge(paxcast_audit::http::router(Auditor::new(serving.clone(), storage.signing_key.clone())))
+        .merge(paxcast_audit::http::router(Auditor::new(
+            serving.clone(),
+            storage.signing_key.clone(),
+        )))
 }
 
 pub struct Server {

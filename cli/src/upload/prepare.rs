@@ -206,10 +206,14 @@ impl Preparer {
             let name =
                 name.to_str().with_context(|| format!("the name {name:?} is not UTF-8"))?.into();
             let (digest, size) = hash(entry.path())?;
+            // Any reader may download a version's files, but not its datasets.
+            if manifest.datasets.iter().any(|dataset| dataset.digest == digest) {
+                continue;
+            }
             manifest.sources.push(SourceFile { name, digest, size });
             upload.contents.insert(digest, Content::File(entry.into_path(), size));
         }
-        ensure!(!manifest.sources.is_empty(), "{} holds no files", root.display());
+        ensure!(!manifest.sources.is_empty(), "{} holds no files, datasets aside", root.display());
         Ok(())
     }
 }

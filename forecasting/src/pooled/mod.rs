@@ -110,7 +110,8 @@ impl<'a> Flight<'a> {
         let others = [
             days_left.ln(),
             days_left.sqrt(),
-            size(flight.year.departures),
+            // Without the cap, this would count the days of a short log like a clock.
+            size(flight.year.departures.min(28.0)),
             f32::from(flight.season.departures > 0.0),
             known(load(flight.on_hand)),
             known(load(flight.on_hand + flight.pace.gained - flight.pace.lost)),

@@ -32,9 +32,11 @@ impl Autoformer {
     pub(crate) fn load(config: Config, tensors: &Tensors, backend: Backend) -> Result<Self> {
         let network = Loaded::new(&config, tensors, backend)?;
         // Folding leaves two matrices of each attention, which in the first layers are thin.
-        let (d, thin) = (config.hidden_size, config.encoder_layers.min(1) + config.decoder_layers.min(1));
+        let (d, thin) =
+            (config.hidden_size, config.encoder_layers.min(1) + config.decoder_layers.min(1));
         let square = config.encoder_layers + 2 * config.decoder_layers - thin;
-        let folded = size_of::<f32>() * (2 * square * d * d + 2 * thin * d * (3 + config.exogenous().len()));
+        let folded =
+            size_of::<f32>() * (2 * square * d * d + 2 * thin * d * (3 + config.exogenous().len()));
         let unfolded = tensors.iter().filter(|(name, _)| !name.ends_with("_projection.weight"));
         let memory = folded + unfolded.map(|(_, tensor)| tensor.bytes.len()).sum::<usize>() + 4096;
         let first = |name: &str| tensors.get(name).map(|tensor| f64::from(tensor.values()[0]));

@@ -39,28 +39,48 @@ impl Blueprint for Config {
     fn build<B: Ops>(&self, ops: &B, parameter: impl Fn(&str) -> B::Tensor) -> Network<B> {
         let config = self;
         let embedding = |side: &str| {
-            let taps = ops.ring_kernel(&parameter(&format!("{side}.value_embedding.tokenConv.weight")));
-            let exogenous = || ops.transpose(&parameter(&format!("{side}.temporal_embedding.embed.weight")));
+            let taps =
+                ops.ring_kernel(&parameter(&format!("{side}.value_embedding.tokenConv.weight")));
+            let exogenous =
+                || ops.transpose(&parameter(&format!("{side}.temporal_embedding.embed.weight")));
             if config.exogenous().is_empty() { taps } else { ops.stack(&taps, &exogenous()) }
         };
-        let (encoder_embedding, decoder_embedding) = (embedding("enc_embedding"), embedding("dec_embedding"));
+        let (encoder_embedding, decoder_embedding) =
+            (embedding("enc_embedding"), embedding("dec_embedding"));
         let attention = |layer: &str, name: &str, embedding: Option<&B::Tensor>| {
-            AutoCorrelation::fold(ops, embedding, |part| parameter(&format!("{layer}.{name}.{part}")))
+            AutoCorrelation::fold(ops, embedding, |part| {
+                parameter(&format!("{layer}.{name}.{part}"))
+            })
         };
         let feed_forward = |layer: &str| FeedForward {
             inner: ops.transpose(&parameter(&format!("{layer}.conv1.weight"))),
             outer: ops.transpose(&parameter(&format!("{layer}.conv2.weight"))),
         };
-        let encoder = (0..config.encoder_layers).map(encoder_layer).enumerate().map(|(index, layer)| EncoderLayer {
-            attention: attention(&layer, "attention", (index == 0).then_some(&encoder_embedding)),
-            feed_forward: feed_forward(&layer),
-        });
-        let decoder = (0..config.decoder_layers).map(decoder_layer).enumerate().map(|(index, layer)| DecoderLayer {
-            self_attention: attention(&layer, "self_attention", (index == 0).then_some(&decoder_embedding)),
-            cross_attention: attention(&layer, "cross_attention", None),
-            feed_forward: feed_forward(&layer),
-            trend_kernel: ops.ring_kernel(&parameter(&format!("{layer}.projection.weight"))),
-        });
+        let encoder =
+            (0..config.encoder_layers).map(encoder_layer).enumerate().map(|(index, layer)| {
+                EncoderLayer {
+                    attention: attention(
+                        &layer,
+                        "attention",
+                        (index == 0).then_some(&encoder_embedding),
+                    ),
+                    feed_forward: feed_forward(&layer),
+                }
+            });
+        let decoder =
+            (0..config.decoder_layers).map(decoder_layer).enumerate().map(|(index, layer)| {
+                DecoderLayer {
+                    self_attention: attention(
+                        &layer,
+                        "self_attention",
+                        (index == 0).then_some(&decoder_embedding),
+                    ),
+                    cross_attention: attention(&layer, "cross_attention", None),
+                    feed_forward: feed_forward(&layer),
+                    trend_kernel: ops
+                        .ring_kernel(&parameter(&format!("{layer}.projection.weight"))),
+                }
+            });
         Network {
             encoder: encoder.collect(),
             encoder_gain: parameter("encoder.norm.layernorm.weight"),
@@ -75,13 +95,17 @@ impl Blueprint for Config {
     /// The inputs of a [`super::Window`] -> [h, outputs]
     fn forward<B: Ops>(&self, ops: &B, network: &Network<B>, inputs: &[B::Tensor]) -> B::Tensor {
         let (past, ahead, level) = (&inputs[0], &inputs[1], &inputs[2]);
-        let (history, overlap, window) = (self.input_size, self.overlap(), self.moving_average_window);
+        let (history, overlap, window) =
+            (self.input_size, self.overlap(), self.moving_average_window);
         let length = overlap + self.h;
 
         let mut x = ops.dropout(ops.matmul(past, &network.encoder_embedding));
         for (index, layer) in network.encoder.iter().enumerate() {
             let source = if index == 0 { past } else { &x };
-            x = ops.seasonal(&ops.add(layer.attention.forward(ops, self, source, source, history), &x), window);
+            x = ops.seasonal(
+                &ops.add(layer.attention.forward(ops, self, source, source, history), &x),
+                window,
+            );
             x = ops.seasonal(&ops.add(layer.feed_forward.forward(ops, self, &x), &x), window);
         }
         let encoded = ops.norm(x, &network.encoder_gain);
@@ -91,8 +115,14 @@ impl Blueprint for Config {
         for (index, layer) in network.decoder.iter().enumerate() {
             let (source, first, second, third);
             source = if index == 0 { ahead } else { &x };
-            (x, first) = ops.split(&ops.add(layer.self_attention.forward(ops, self, source, source, length), &x), window);
-            (x, second) = ops.split(&ops.add(layer.cross_attention.forward(ops, self, &x, &encoded, length), &x), window);
+            (x, first) = ops.split(
+                &ops.add(layer.self_attention.forward(ops, self, source, source, length), &x),
+                window,
+            );
+            (x, second) = ops.split(
+                &ops.add(layer.cross_attention.forward(ops, self, &x, &encoded, length), &x),
+                window,
+            );
             (x, third) = ops.split(&ops.add(layer.feed_forward.forward(ops, self, &x), &x), window);
             trends.push(ops.ring(&ops.add(ops.add(first, &second), &third), &layer.trend_kernel));
         }

@@ -32,9 +32,14 @@ impl Window {
             .map(|(index, name)| config.scale(index + 1, &input.exogenous[name], input).values)
             .collect();
         let rows = |series: &[f32], start: usize| {
-            let (mut rows, length) = (Vec::with_capacity(series.len() * (3 + exogenous.len())), series.len());
+            let (mut rows, length) =
+                (Vec::with_capacity(series.len() * (3 + exogenous.len())), series.len());
             for t in 0..length {
-                rows.extend([series[(t + length - 1) % length], series[t], series[(t + 1) % length]]);
+                rows.extend([
+                    series[(t + length - 1) % length],
+                    series[t],
+                    series[(t + 1) % length],
+                ]);
                 rows.extend(exogenous.iter().map(|column| column[start + t]));
             }
             (3 + exogenous.len(), rows)

@@ -112,7 +112,13 @@ pub fn split(x: &Matrix, window: usize, seasonal: &mut Matrix, mut trend: Option
 
 /// `N` columns from `start`, whose running sums stay in registers.
 #[inline(always)]
-fn split_columns<const N: usize>(x: &Matrix, start: usize, window: usize, seasonal: &mut Matrix, mut trend: Option<&mut Matrix>) {
+fn split_columns<const N: usize>(
+    x: &Matrix,
+    start: usize,
+    window: usize,
+    seasonal: &mut Matrix,
+    mut trend: Option<&mut Matrix>,
+) {
     let (last, half, share) = (x.rows() - 1, window / 2, 1.0 / window as f32);
     let first = columns::<N>(x, 0, start);
     // The window's sum of differences from the first row, which is zero while x is flat.
@@ -124,7 +130,10 @@ fn split_columns<const N: usize>(x: &Matrix, start: usize, window: usize, season
         }
     }
     for t in 0..=last {
-        let (entering, leaving) = (columns::<N>(x, (t + half + 1).min(last), start), columns::<N>(x, t.saturating_sub(half), start));
+        let (entering, leaving) = (
+            columns::<N>(x, (t + half + 1).min(last), start),
+            columns::<N>(x, t.saturating_sub(half), start),
+        );
         let (mut row, mut means) = (columns::<N>(x, t, start), [0.0; N]);
         for col in 0..N {
             let mean = sums[col] * share;
@@ -206,7 +215,10 @@ mod tests {
     fn a_flat_sequence_has_exactly_no_seasonal_part() {
         let flat = Matrix::new(1, vec![0.1; 30]);
         for window in [1, 5, 25, 101] {
-            assert_eq!(crate::ops::Ops::split(&super::super::Cpu, &flat, window), (Matrix::zeros(30, 1), flat.clone()));
+            assert_eq!(
+                crate::ops::Ops::split(&super::super::Cpu, &flat, window),
+                (Matrix::zeros(30, 1), flat.clone())
+            );
         }
     }
 }

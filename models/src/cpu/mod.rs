@@ -103,7 +103,8 @@ impl Ops for Cpu {
     }
 
     fn split(&self, x: &Matrix, window: usize) -> (Matrix, Matrix) {
-        let (mut seasonal, mut trend) = (Matrix::zeros(x.rows(), x.cols()), Matrix::zeros(x.rows(), x.cols()));
+        let (mut seasonal, mut trend) =
+            (Matrix::zeros(x.rows(), x.cols()), Matrix::zeros(x.rows(), x.cols()));
         vectorised!(kernels::split(x, window, &mut seasonal, Some(&mut trend)));
         (seasonal, trend)
     }

@@ -50,7 +50,8 @@ pub async fn search(
         .bind(filter.since)
         .bind(filter.until)
         .bind(cursor)
-        .bind(rows).bind(filter.oldest_first)
+        .bind(rows)
+        .bind(filter.oldest_first)
         .fetch_all(db)
         .await
 }

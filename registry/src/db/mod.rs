@@ -2,10 +2,10 @@
 
 pub mod blobs;
 mod copy;
-pub mod proposals;
 pub mod datasets;
 pub mod idempotency;
 pub mod log;
+pub mod proposals;
 pub mod releases;
 pub mod routes;
 pub mod settings;

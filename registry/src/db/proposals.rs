@@ -4,7 +4,12 @@ use sqlx::{PgConnection, Result, query, query_as, query_scalar};
 use super::column;
 
 /// Newest first.
-pub async fn list(db: &mut PgConnection, status: Option<ProposalStatus>, before: Option<i64>, rows: i64) -> Result<Vec<Proposal>> {
+pub async fn list(
+    db: &mut PgConnection,
+    status: Option<ProposalStatus>,
+    before: Option<i64>,
+    rows: i64,
+) -> Result<Vec<Proposal>> {
     let sql = "SELECT * FROM (
                    SELECT proposal, p.channel, base, p.restores, digest, p.added, p.changed, p.removed, p.reason,
                           proposed_by, proposed_at, coalesce(approved_by, rejected_by) AS decided_by,
@@ -18,33 +23,51 @@ pub async fn list(db: &mut PgConnection, status: Option<ProposalStatus>, before:
 }
 
 pub async fn changes(db: &mut PgConnection, proposal: i64) -> Result<String> {
-    query_scalar("SELECT changes FROM proposals WHERE proposal = $1").bind(proposal).fetch_one(db).await
+    query_scalar("SELECT changes FROM proposals WHERE proposal = $1")
+        .bind(proposal)
+        .fetch_one(db)
+        .await
 }
 
 pub async fn insert(db: &mut PgConnection, row: &Proposal, changes: &str) -> Result<()> {
     let sql = "INSERT INTO proposals VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
-    (query(sql).bind(row.proposal).bind(row.channel).bind(row.base).bind(row.restores).bind(row.digest))
-        .bind(row.added)
-        .bind(row.changed)
-        .bind(row.removed)
-        .bind(&row.reason)
-        .bind(&row.proposed_by)
-        .bind(row.proposed_at)
-        .bind(changes)
+    (query(sql)
+        .bind(row.proposal)
+        .bind(row.channel)
+        .bind(row.base)
+        .bind(row.restores)
+        .bind(row.digest))
+    .bind(row.added)
+    .bind(row.changed)
+    .bind(row.removed)
+    .bind(&row.reason)
+    .bind(&row.proposed_by)
+    .bind(row.proposed_at)
+    .bind(changes)
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+pub async fn reject(db: &mut PgConnection, proposal: i64, by: &str) -> Result<()> {
+    query("INSERT INTO rejections VALUES ($1, $2)")
+        .bind(proposal)
+        .bind(by)
         .execute(db)
         .await
         .map(drop)
 }
 
-pub async fn reject(db: &mut PgConnection, proposal: i64, by: &str) -> Result<()> {
-    query("INSERT INTO rejections VALUES ($1, $2)").bind(proposal).bind(by).execute(db).await.map(drop)
-}
-
 /// Returns whether that changed anything. It waits for the releases that have read the table.
 pub async fn set_quarantine(db: &mut PgConnection, id: VersionId, switch: &Switch) -> Result<bool> {
     let change = match switch.on {
-        true => query("INSERT INTO quarantines VALUES ($1, $2, $3) ON CONFLICT DO NOTHING").bind(id.scope).bind(id.version).bind(&switch.reason),
-        false => query("DELETE FROM quarantines WHERE scope = $1 AND version = $2").bind(id.scope).bind(id.version),
+        true => query("INSERT INTO quarantines VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
+            .bind(id.scope)
+            .bind(id.version)
+            .bind(&switch.reason),
+        false => query("DELETE FROM quarantines WHERE scope = $1 AND version = $2")
+            .bind(id.scope)
+            .bind(id.version),
     };
     Ok(change.execute(db).await?.rows_affected() > 0)
 }

@@ -38,7 +38,9 @@ pub async fn insert(db: &mut PgConnection, row: &Release, parent: i32) -> Result
         .bind(row.removed)
         .bind(&row.reason)
         .bind(&row.released_by)
-        .bind(row.released_at).bind(row.proposal).bind(&row.approved_by)
+        .bind(row.released_at)
+        .bind(row.proposal)
+        .bind(&row.approved_by)
         .execute(&mut *db)
         .await?;
     super::announce(db).await
@@ -63,11 +65,19 @@ pub async fn list(
 }
 
 pub async fn get(db: &mut PgConnection, channel: Channel, release: i32) -> Result<Option<Release>> {
-    query_as("SELECT * FROM releases WHERE channel = $1 AND release = $2").bind(channel).bind(release).fetch_optional(db).await
+    query_as("SELECT * FROM releases WHERE channel = $1 AND release = $2")
+        .bind(channel)
+        .bind(release)
+        .fetch_optional(db)
+        .await
 }
 
 /// Returns whether that changed anything.
-pub async fn set_protected(db: &mut PgConnection, channel: Channel, protected: bool) -> Result<bool> {
+pub async fn set_protected(
+    db: &mut PgConnection,
+    channel: Channel,
+    protected: bool,
+) -> Result<bool> {
     let sql = "UPDATE channels SET protected = $2 WHERE channel = $1 AND protected <> $2";
     Ok(query(sql).bind(channel).bind(protected).execute(db).await?.rows_affected() > 0)
 }

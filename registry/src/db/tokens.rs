@@ -8,15 +8,23 @@ pub struct Stored {
     pub token: Token,
 }
 
-pub async fn insert(db: &mut PgConnection, token: &Token, hash: Digest, issuer: Option<i64>) -> Result<()> {
-    (query("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8)").bind(token.id).bind(hash))
-        .bind(&token.owner)
-        .bind(token.role)
-        .bind(&token.issued_by)
-        .bind(token.issued_at)
-        .bind(token.expires_at).bind(issuer)
-        .execute(&mut *db)
-        .await?;
+pub async fn insert(
+    db: &mut PgConnection,
+    token: &Token,
+    hash: Digest,
+    issuer: Option<i64>,
+) -> Result<()> {
+    (query("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8)")
+        .bind(token.id)
+        .bind(hash))
+    .bind(&token.owner)
+    .bind(token.role)
+    .bind(&token.issued_by)
+    .bind(token.issued_at)
+    .bind(token.expires_at)
+    .bind(issuer)
+    .execute(&mut *db)
+    .await?;
     super::announce(db).await
 }
 

@@ -89,7 +89,10 @@ pub(crate) async fn add_manifests(
         .bind(column(versions, |(_, version)| version.text.as_str()))
         .execute(&mut *db)
         .await?;
-    let files: Vec<_> = versions.iter().flat_map(|(_, v)| v.new.manifest.named_files().map(|file| (file, v.digest))).collect();
+    let files: Vec<_> = versions
+        .iter()
+        .flat_map(|(_, v)| v.new.manifest.named_files().map(|file| (file, v.digest)))
+        .collect();
     query("INSERT INTO manifest_files SELECT * FROM unnest($1, $2, $3) ORDER BY 1, 2 ON CONFLICT DO NOTHING")
         .bind(column(&files, |((file, _), _)| *file))
         .bind(column(&files, |(_, manifest)| *manifest))
@@ -159,7 +162,11 @@ pub async fn summary(db: &mut PgConnection, id: VersionId) -> Result<Option<Vers
 
 pub async fn summaries(db: &mut PgConnection, ids: &[VersionId]) -> Result<Vec<VersionSummary>> {
     let sql = concat!(annotated!(), "WHERE v.scope = ANY($1) AND v.version = ANY($2)");
-    query_as(sql).bind(column(ids, |id| id.scope)).bind(column(ids, |id| id.version)).fetch_all(db).await
+    query_as(sql)
+        .bind(column(ids, |id| id.scope))
+        .bind(column(ids, |id| id.version))
+        .fetch_all(db)
+        .await
 }
 
 pub async fn manifest(db: &mut PgConnection, digest: Digest) -> Result<Option<String>> {

@@ -51,11 +51,18 @@ where
 
 async fn admit(parts: &Parts, registry: &Registry, permission: Permission) -> Result<Caller> {
     // Only the process that hosts the router can put a caller into a request.
-    let mut caller = match parts.extensions.get::<Caller>() {
-        Some(host) => host.clone(),
-        None => registry.authenticate(bearer(parts)?).await?,
+    let (mut caller, lapse) = match parts.extensions.get::<Caller>() {
+        Some(host) => (host.clone(), None),
+        None => registry.identify(bearer(parts)?).await?,
     };
-    let route = || format!("{} {}", parts.method, parts.uri.path()).chars().take(256).collect();
+    let route =
+        || format!("{} {}", parts.method, parts.uri.path()).chars().take(256).collect::<String>();
+    match lapse {
+        // A forecast job with an old token would flood the log.
+        Some(problem) if permission == Permission::Read => return Err(problem.into()),
+        Some(problem) => return Err(registry.refuse(&caller, route(), problem).await),
+        None => {}
+    }
     registry.demand(&caller, permission, route).await?;
     if let Some(key) = parts.headers.get(IDEMPOTENCY_KEY) {
         let key = String::from_utf8_lossy(key.as_bytes());

@@ -1,5 +1,8 @@
 use axum::extract::State;
-use paxcast_api::{Approval, Channel, Page, Paging, Proposal, ProposalDetails, ProposalFilter, Reason, ReleaseReply, Switch};
+use paxcast_api::{
+    Approval, Channel, Page, Paging, Proposal, ProposalDetails, ProposalFilter, Reason,
+    ReleaseReply, Switch,
+};
 
 use super::versions::VersionPath;
 use super::{Administer, Allowed, Approve, Json, Path, Query, Read, Release};
@@ -44,7 +47,11 @@ pub async fn list_proposals(
 /// Show a proposal with its changes
 #[utoipa::path(get, path = "/v1/proposals/{proposal}", tag = "approvals", params(("proposal" = i64, Path)),
     responses((status = OK, body = ProposalDetails)))]
-pub async fn show_proposal(State(registry): State<Registry>, _: Allowed<Read>, Path(proposal): Path<i64>) -> Result<Json<ProposalDetails>> {
+pub async fn show_proposal(
+    State(registry): State<Registry>,
+    _: Allowed<Read>,
+    Path(proposal): Path<i64>,
+) -> Result<Json<ProposalDetails>> {
     registry.proposal(proposal).await.map(Json)
 }
 

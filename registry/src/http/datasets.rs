@@ -43,7 +43,11 @@ pub async fn download_dataset(
 
 pub async fn download(registry: &Registry, digest: Digest) -> Result<Response> {
     if db::blobs::sizes(&registry.pool, &[digest]).await?.is_empty() {
-        require!(!db::blobs::is_freed(&registry.pool, digest).await?, Freed, "gc has freed the bytes of {digest}; publishing them again restores them");
+        require!(
+            !db::blobs::is_freed(&registry.pool, digest).await?,
+            Freed,
+            "gc has freed the bytes of {digest}; publishing them again restores them"
+        );
         Err(problem!(NotFound, "only the hash of {digest} is kept, not its bytes"))?;
     }
     let (size, chunks) = registry.blobs.stream(digest).await?;

@@ -1,12 +1,12 @@
 //! The registry's routes, and the extractors and error body that every crate's routes share.
 
 mod access;
+mod approvals;
 mod channels;
 mod datasets;
 mod extract;
-mod approvals;
-mod streaming;
 mod publish;
+mod streaming;
 mod tokens;
 mod versions;
 
@@ -14,9 +14,9 @@ pub use access::{Administer, Allowed, Approve, Audit, Publish, Read, ReadData, R
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 pub use datasets::download;
-pub use streaming::written_body;
 pub use extract::{Json, Path, Query, body_chunks, content_length, parse_json, read_body};
 use paxcast_api::{Code, ErrorBody, Problem};
+pub use streaming::written_body;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 

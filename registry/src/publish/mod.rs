@@ -81,7 +81,8 @@ impl Registry {
     ) -> Result<()> {
         let attached =
             version.blobs().into_iter().filter_map(|d| Some((d, available.attached.get(&d)?)));
-        let first = attached.filter(|(digest, _)| written.lock().is_ok_and(|mut all| all.insert(*digest)));
+        let first =
+            attached.filter(|(digest, _)| written.lock().is_ok_and(|mut all| all.insert(*digest)));
         let puts = first.map(|(digest, bytes)| self.blobs.put(digest, bytes.clone()));
         futures::future::try_join_all(puts).await.map(drop)
     }
@@ -94,7 +95,7 @@ async fn register(
     mut events: Vec<Event>,
 ) -> Result<Vec<Result<Published, Problem>>> {
     let accepted = || admitted.iter().flatten();
-    
+
     let scopes: Vec<_> = accepted().map(|version| version.new.scope).collect();
     let mut counters = db::versions::lock_scopes(change.db(), &scopes).await?;
     let mut known = db::versions::with_content(change.db(), accepted()).await?;
@@ -143,7 +144,11 @@ async fn register(
     let edited: Vec<_> = (known.into_iter().filter(|(key, _)| edited.contains(key)))
         .map(|((scope, _), row)| (VersionId { scope, version: row.version }, row.annotations))
         .collect();
-    db::datasets::add(change.db(), created.iter().flat_map(|(_, v)| &v.new.manifest.datasets).collect()).await?;
+    db::datasets::add(
+        change.db(),
+        created.iter().flat_map(|(_, v)| &v.new.manifest.datasets).collect(),
+    )
+    .await?;
     db::versions::add_manifests(change.db(), &created).await?;
     db::versions::set_counters(change.db(), &counters).await?;
     let (_, at) = change.log(events).await?;

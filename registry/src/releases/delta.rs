@@ -19,7 +19,15 @@ impl Delta {
 
     /// The lines `SCOPE DEPARTURES BEFORE AFTER` in byte order, with 0 for no route.
     pub fn text(&self) -> String {
-        let line = |c: &RouteChange| format!("{} {} {} {}\n", c.scope, c.departures, c.before.unwrap_or(0), c.after.unwrap_or(0));
+        let line = |c: &RouteChange| {
+            format!(
+                "{} {} {} {}\n",
+                c.scope,
+                c.departures,
+                c.before.unwrap_or(0),
+                c.after.unwrap_or(0)
+            )
+        };
         let mut lines: Vec<_> = self.changes.iter().map(line).collect();
         lines.sort_unstable();
         lines.concat()
@@ -27,7 +35,9 @@ impl Delta {
 
     /// The versions that it routes to.
     pub fn versions(&self) -> impl Iterator<Item = VersionId> {
-        self.changes.iter().filter_map(|change| Some(VersionId { scope: change.scope, version: change.after? }))
+        self.changes
+            .iter()
+            .filter_map(|change| Some(VersionId { scope: change.scope, version: change.after? }))
     }
 
     pub fn digest(&self) -> Digest {
@@ -35,10 +45,19 @@ impl Delta {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let version = |text: &str| text.parse().ok().map(|version| Some(version).filter(|version| *version > 0));
+        let version = |text: &str| {
+            text.parse().ok().map(|version| Some(version).filter(|version| *version > 0))
+        };
         let change = |line: &str| {
-            let [scope, departures, before, after] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-            Some(RouteChange { scope: scope.parse().ok()?, departures: departures.parse().ok()?, before: version(before)?, after: version(after)? })
+            let [scope, departures, before, after] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some(RouteChange {
+                scope: scope.parse().ok()?,
+                departures: departures.parse().ok()?,
+                before: version(before)?,
+                after: version(after)?,
+            })
         };
         text.lines().map(change).collect::<Option<_>>().map(Self::new)
     }

@@ -8,9 +8,9 @@ use std::collections::{HashMap, HashSet};
 pub use delta::Delta;
 
 use paxcast_api::{
-    Channel, ChannelSummary, Diff, EventKind, Page, Paging, Problem, Promotion, Release,
-    ReleaseId, ReleaseOptions, ReleaseReply, Rollback, Route, VersionFilter, VersionId, check_text,
-    problem, require,
+    Channel, ChannelSummary, Diff, EventKind, Page, Paging, Problem, Promotion, Release, ReleaseId,
+    ReleaseOptions, ReleaseReply, Rollback, Route, VersionFilter, VersionId, check_text, problem,
+    require,
 };
 use serde_json::json;
 use sqlx::PgConnection;
@@ -49,21 +49,38 @@ struct Terms {
 impl Terms {
     fn reply(&self, &Delta { added, changed, removed, .. }: &Delta) -> ReleaseReply {
         let Self { channel, base: release, restores, proposal, .. } = *self;
-        ReleaseReply { channel, release, created: false, restores, added, changed, removed, proposal, quarantined: Vec::new(), changes: None }
+        ReleaseReply {
+            channel,
+            release,
+            created: false,
+            restores,
+            added,
+            changed,
+            removed,
+            proposal,
+            quarantined: Vec::new(),
+            changes: None,
+        }
     }
 }
 
-/// Refuses quarantined and freed versions, and keeps any from becoming so until the commit.
-async fn ensure_releasable(db: &mut PgConnection, delta: &Delta) -> Result<()> {
+/// Names a quarantined or freed version, and keeps any from becoming so until the commit.
+async fn barred(db: &mut PgConnection, delta: &Delta) -> Result<Option<Problem>> {
     db::blobs::hold(db).await?;
-    let (versions, quarantined) = (Vec::from_iter(delta.versions()), HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?));
+    let (versions, quarantined) = (
+        Vec::from_iter(delta.versions()),
+        HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?),
+    );
     if let Some(id) = versions.iter().find(|id| quarantined.contains(id)) {
-        Err(problem!(Quarantined, "{id} is in quarantine, so no release may route to it"))?;
+        return Ok(Some(problem!(
+            Quarantined,
+            "{id} is in quarantine, so no release may route to it"
+        )));
     }
-    if let Some(id) = db::proposals::any_freed(db, &versions).await? {
-        Err(problem!(Freed, "gc has freed the files of {id}; publish it again to restore them"))?;
-    }
-    Ok(())
+    let freed = db::proposals::any_freed(db, &versions).await?;
+    Ok(freed.map(|id| {
+        problem!(Freed, "gc has freed the files of {id}; publish it again to restore them")
+    }))
 }
 
 impl Draft {
@@ -81,7 +98,15 @@ impl Draft {
             ))?;
         }
         let current = db::routes::current(db, channel).await?;
-        Ok(Self { channel, release, target: current.clone(), current, restores: None, protected, quarantined: Vec::new() })
+        Ok(Self {
+            channel,
+            release,
+            target: current.clone(),
+            current,
+            restores: None,
+            protected,
+            quarantined: Vec::new(),
+        })
     }
 }
 
@@ -136,13 +161,30 @@ impl Registry {
         let Draft { channel, release: base, restores, quarantined, .. } = draft;
         draft.target.ensure_no_overlap()?;
         let delta = Delta::new(draft.current.changes_to(&draft.target));
-        ensure_releasable(change.db(), &delta).await?;
+        if let Some(problem) = barred(change.db(), &delta).await? {
+            drop(change);
+            return Err(if options.dry_run {
+                problem.into()
+            } else {
+                self.refuse(caller, channel, problem).await
+            });
+        }
         // Returning to a release that was approved needs no second person.
         let approved_by = match restores {
-            Some(restored) => db::releases::get(change.db(), channel, restored).await?.and_then(|release| release.approved_by),
+            Some(restored) => db::releases::get(change.db(), channel, restored)
+                .await?
+                .and_then(|release| release.approved_by),
             None => None,
         };
-        let terms = Terms { channel, base, restores, reason: options.reason, author: caller.owner.clone(), proposal: None, approved_by };
+        let terms = Terms {
+            channel,
+            base,
+            restores,
+            reason: options.reason,
+            author: caller.owner.clone(),
+            proposal: None,
+            approved_by,
+        };
         let reply = if options.dry_run {
             ReleaseReply { changes: Some(delta.changes.clone()), ..terms.reply(&delta) }
         } else if delta.changes.is_empty() {
@@ -157,7 +199,12 @@ impl Registry {
         Ok(ReleaseReply { quarantined, ..reply })
     }
 
-    async fn commit_release(&self, mut change: Change<'_>, terms: Terms, delta: &Delta) -> Result<ReleaseReply> {
+    async fn commit_release(
+        &self,
+        mut change: Change<'_>,
+        terms: Terms,
+        delta: &Delta,
+    ) -> Result<ReleaseReply> {
         let (reply, &Delta { added, changed, removed, .. }) = (terms.reply(delta), delta);
         let Terms { channel, base, restores, reason, author, proposal, approved_by } = terms;
         let release = base + 1;
@@ -171,8 +218,21 @@ impl Registry {
             "changes": delta.digest(), "reason": reason, "author": author, "proposal": proposal, "approved_by": approved_by,
         });
         let id = ReleaseId { channel, release: Some(release) };
-        let (entry, released_at) = change.log(vec![Event::new(EventKind::ReleaseCreated, id, detail)]).await?;
-        let row = Release { channel, release, restores, added, changed, removed, reason, released_by: author, released_at, proposal, approved_by };
+        let (entry, released_at) =
+            change.log(vec![Event::new(EventKind::ReleaseCreated, id, detail)]).await?;
+        let row = Release {
+            channel,
+            release,
+            restores,
+            added,
+            changed,
+            removed,
+            reason,
+            released_by: author,
+            released_at,
+            proposal,
+            approved_by,
+        };
         db::releases::insert(change.db(), &row, parent).await?;
         let reply = change.commit(ReleaseReply { release, created: true, ..reply }).await?;
         self.note_own_release(entry);
@@ -271,7 +331,10 @@ async fn plan(db: &mut PgConnection, draft: &mut Draft, promotion: &Promotion) -
             NotFound,
             "no version matches, so there is nothing to promote"
         );
-        let (removed, barred) = (HashSet::<_>::from_iter(remove), HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?));
+        let (removed, barred) = (
+            HashSet::<_>::from_iter(remove),
+            HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?),
+        );
         selected.retain(|id| !removed.contains(&id.scope));
         draft.quarantined = selected.extract_if(.., |id| barred.contains(id)).collect();
     }

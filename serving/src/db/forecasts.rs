@@ -112,6 +112,7 @@ pub struct Scorable {
 }
 
 /// What complete runs forecast for a flight's departures. A rerun of a day supersedes the first.
+/// Runs whose versions may have seen the future are left out.
 pub async fn scorable(
     db: &PgPool,
     flight: Flight,
@@ -119,7 +120,8 @@ pub async fn scorable(
     channel: Option<Channel>,
 ) -> Result<Vec<Scorable>> {
     let sql = "SELECT DISTINCT ON (departure, channel, as_of) channel, as_of, f.* FROM forecasts f JOIN runs USING (run)
-               WHERE flight = $1 AND departure BETWEEN $2 AND $3 AND status = 'complete' AND ($4::text IS NULL OR channel = $4)
+               WHERE flight = $1 AND departure BETWEEN $2 AND $3 AND status = 'complete' AND NOT allow_later_cutoff
+                 AND ($4::text IS NULL OR channel = $4)
                ORDER BY departure, channel, as_of, run DESC";
     query_as(sql)
         .bind(flight)

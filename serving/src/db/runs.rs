@@ -38,11 +38,7 @@ pub async fn running_alike(db: &mut PgConnection, run: &Run) -> Result<Option<Ru
 }
 
 pub async fn add_partition(db: &mut PgConnection, run: i64) -> Result<()> {
-    query("SELECT add_partition('forecast_days', $1)")
-        .bind(run)
-        .execute(db)
-        .await
-        .map(drop)
+    query("SELECT add_partition('forecast_days', $1)").bind(run).execute(db).await.map(drop)
 }
 
 /// Gives up soon, because readers would queue behind a wait for someone's long query.

@@ -96,8 +96,7 @@ pub async fn export_run(
     let format = format.unwrap_or(FileFormat::Csv);
     let content_type =
         if format == FileFormat::Csv { "text/csv" } else { "application/vnd.apache.parquet" };
-    Ok(([(CONTENT_TYPE, content_type)], serving.export_run(run, format).await?)
-        .into_response())
+    Ok(([(CONTENT_TYPE, content_type)], serving.export_run(run, format).await?).into_response())
 }
 
 /// How many runs keep their daily figures

@@ -180,9 +180,19 @@ impl Serving {
     /// One forecast of a run, from the run's own inputs.
     pub async fn recompute(&self, run: &Run, key: Key, departure: Date) -> Result<Forecast> {
         let pinned = self.pin(run).await?;
-        require!(day(departure) > pinned.today, Damaged, "run {} cannot have forecast {departure}; run `paxcast verify`", run.run);
-        let book = self.bookings.read_book(&pinned.ledger, key.flight, pinned.reach(key.flight)).await?;
-        let made = self.forecast_flight(&pinned, &book, &[(key, &[day(departure)])], true).await.concat().pop();
+        require!(
+            day(departure) > pinned.today,
+            Damaged,
+            "run {} cannot have forecast {departure}; run `paxcast verify`",
+            run.run
+        );
+        let book =
+            self.bookings.read_book(&pinned.ledger, key.flight, pinned.reach(key.flight)).await?;
+        let made = self
+            .forecast_flight(&pinned, &book, &[(key, &[day(departure)])], true)
+            .await
+            .concat()
+            .pop();
         Ok(made.ok_or_else(|| problem!(Internal, "no forecast was made"))??.describe(key))
     }
 

@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use axum::body::Body;
-use paxcast_registry::http::written_body;
 use paxcast_api::{FileFormat, Flight, Forecast, problem, require};
+use paxcast_registry::http::written_body;
 use paxcast_registry::{Error, Result};
 use paxcast_tables::{Field, Format, Kind, Writer};
 use tokio::runtime::Handle;
@@ -27,9 +27,12 @@ const COLUMNS: [(&str, Kind); 10] = [
 impl Serving {
     pub async fn export_run(&self, run: i64, format: FileFormat) -> Result<Body> {
         self.readable_run(run).await?;
-        let flights = db::forecasts::flights(&mut *self.registry.pool.acquire().await?, run).await?;
+        let flights =
+            db::forecasts::flights(&mut *self.registry.pool.acquire().await?, run).await?;
         let serving = self.clone();
-        Ok(written_body(move |out| serving.write_run(run, flights.into_iter().map(|(flight, _)| flight), format, out)))
+        Ok(written_body(move |out| {
+            serving.write_run(run, flights.into_iter().map(|(flight, _)| flight), format, out)
+        }))
     }
 
     fn write_run(

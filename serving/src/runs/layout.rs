@@ -1,8 +1,6 @@
 //! The stored form of a run's forecasts, and its digests.
 
-use paxcast_api::{
-    Date, Digest, Flight, Forecast, Key, Problem, RunFailure, VersionId, problem,
-};
+use paxcast_api::{Date, Digest, Flight, Forecast, Key, Problem, RunFailure, VersionId, problem};
 use paxcast_forecasting::{Projection, label, parse_label};
 use paxcast_models::Path;
 use sqlx::FromRow;
@@ -116,12 +114,39 @@ impl Departure {
 
 /// A line of compact JSON for each departure and then for each failure. Its SHA-256 is the flight's
 /// digest.
-pub fn flight_text<'a>(departures: impl IntoIterator<Item = &'a Departure>, failures: &[RunFailure]) -> String {
-    let departure = |Departure { departure, keys, versions, digests, key_versions, finals, days_digest }: &Departure| {
-        serde_json::to_string(&(departure, keys, versions, digests, key_versions, Digest::of(finals), days_digest))
+pub fn flight_text<'a>(
+    departures: impl IntoIterator<Item = &'a Departure>,
+    failures: &[RunFailure],
+) -> String {
+    let departure = |Departure {
+                         departure,
+                         keys,
+                         versions,
+                         digests,
+                         key_versions,
+                         finals,
+                         days_digest,
+                     }: &Departure| {
+        serde_json::to_string(&(
+            departure,
+            keys,
+            versions,
+            digests,
+            key_versions,
+            Digest::of(finals),
+            days_digest,
+        ))
     };
-    let failure = |RunFailure { key, code, message }: &RunFailure| serde_json::to_string(&(key, code, message));
-    departures.into_iter().map(departure).chain(failures.iter().map(failure)).flatten().map(|line| line + "\n").collect()
+    let failure = |RunFailure { key, code, message }: &RunFailure| {
+        serde_json::to_string(&(key, code, message))
+    };
+    departures
+        .into_iter()
+        .map(departure)
+        .chain(failures.iter().map(failure))
+        .flatten()
+        .map(|line| line + "\n")
+        .collect()
 }
 
 /// The lines `FLIGHT DIGEST`. Their SHA-256 is the run's digest.

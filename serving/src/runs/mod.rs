@@ -103,7 +103,9 @@ impl Serving {
         }
         run.status =
             status.unwrap_or(if run.keys > 0 { RunStatus::Complete } else { RunStatus::Failed });
-        run.digest = Some(Digest::of(layout::run_text(&db::forecasts::flights(change.db(), run.run).await?)));
+        run.digest = Some(Digest::of(layout::run_text(
+            &db::forecasts::flights(change.db(), run.run).await?,
+        )));
         let Run { status, digest, flights_done, keys, keys_failed, keys_without_cutoff, .. } = &run;
         let detail = json!({
             "status": status, "digest": digest, "flights_done": flights_done, "keys": keys,

@@ -102,8 +102,12 @@ impl Meaning {
     }
 
     fn integer(self, number: i128) -> Value {
+        if self == (Self::Decimal { scale: 0 }) && i64::try_from(number).is_err() {
+            // Event ids come like this, and must stay exact.
+            return Value::Text(number.to_string().into_bytes().into());
+        }
         Value::Other(match self {
-            Self::Plain => Cell::Integer(number as i64),
+            Self::Plain | Self::Decimal { scale: 0 } => Cell::Integer(number as i64),
             Self::Decimal { scale } => Cell::Float(number as f64 / 10f64.powi(scale)),
             Self::Time { nanos } => match i64::try_from(number * nanos) {
                 Ok(nanos) => Cell::Time(DateTime::from_timestamp_nanos(nanos).naive_utc()),

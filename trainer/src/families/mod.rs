@@ -7,7 +7,7 @@ pub mod pooled;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use paxcast_api::{DatasetRole, Family, InputKind, Scope};
+use paxcast_api::{DatasetRole, Family, InputKind, Manifest, Scope, canonical_json};
 pub use paxcast_forecasting::pickup::Settings as PickupSettings;
 use paxcast_forecasting::{Book, Day};
 use paxcast_models::weights::Weights;
@@ -97,6 +97,23 @@ impl Recipe {
         if let Value::Object(settings) = settings { settings } else { Map::new() }
     }
 
+    /// Whether a version was made in just this way.
+    pub(crate) fn made(&self, manifest: &Manifest) -> bool {
+        let mut settings = self.training_settings();
+        if let Self::Pickup(PickupSettings { method, weeks, by_weekday }) = self {
+            settings.extend([
+                ("method".into(), json!(method)),
+                ("weeks".into(), json!(weeks)),
+                ("by_weekday".into(), json!(by_weekday)),
+            ]);
+        }
+        let is_recorded = |(name, value)| {
+            manifest.hyperparameters.get(name).map(canonical_json) == Some(canonical_json(value))
+        };
+        (manifest.family, manifest.input_kind) == (self.family(), Some(self.input_kind()))
+            && settings.iter().all(is_recorded)
+    }
+
     /// The scopes that it makes a model for.
     pub(crate) fn scopes(&self, books: &[Book], today: Day) -> Vec<Scope> {
         match self {
@@ -141,10 +158,19 @@ impl Recipe {
 
     /// Fits all of its scopes, and leaves out those that have too little data.
     pub(crate) fn lineup(&self, books: &Arc<[Book]>, today: Day) -> Result<Lineup> {
+        self.lineup_of(self.scopes(books, today), books, today)
+    }
+
+    pub(crate) fn lineup_of(
+        &self,
+        scopes: Vec<Scope>,
+        books: &Arc<[Book]>,
+        today: Day,
+    ) -> Result<Lineup> {
         let entry = |scope: Scope| match self.fit(books, scope, today) {
             Err(problem) if problem.code == paxcast_api::Code::InvalidInput => None,
             fitted => Some(fitted.and_then(|fitted| Ok((scope, self.entrant(&fitted, today)?)))),
         };
-        self.scopes(books, today).into_par_iter().filter_map(entry).collect()
+        scopes.into_par_iter().filter_map(entry).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! A pickup model for each flight.
 
-use futures::TryStreamExt;
-use paxcast_api::{DatasetRole, DateRange, Flight, Scope, problem};
+use futures::{StreamExt, TryStreamExt};
+use paxcast_api::{DatasetRole, DateRange, Digest, Flight, Scope, problem};
 use paxcast_forecasting::pickup::{self, Settings};
 use paxcast_forecasting::{Book, Day, MEMORY_DAYS, View, date};
 
@@ -10,11 +10,12 @@ use crate::snapshot::{Slice, books_in};
 use crate::source::Need;
 use crate::{Result, Source};
 
-/// A flight that has not flown yet borrows the departures of about this many others.
+/// A flight that has not flown yet borrows the departures of this many others that have.
 const DONORS: usize = 16;
 
-fn donors<T>(fleet: &[T]) -> impl Iterator<Item = &T> {
-    fleet.iter().step_by(fleet.len().div_ceil(DONORS).max(1))
+/// Spreads donors over the fleet, in a way that flights added later cannot change.
+fn donor_rank(flight: &Flight) -> Digest {
+    Digest::of(flight.as_str())
 }
 
 pub fn is_active(settings: Settings, view: View) -> bool {
@@ -38,8 +39,18 @@ pub async fn books_for(source: &Source, settings: Settings, flight: Flight) -> R
     if settings.window_end(books[0].as_of(today)).is_none()
         && is_active(settings, books[0].as_of(today))
     {
-        let others = donors(&source.flights).copied().filter(|other| *other != flight).collect();
-        books.extend(source.books(others, everything).try_collect::<Vec<_>>().await?);
+        let mut others = source.flights.to_vec();
+        others.sort_by_cached_key(donor_rank);
+        let has_flown =
+            |book: &Book| std::future::ready(settings.window_end(book.as_of(today)).is_some());
+        books.extend(
+            source
+                .books(others, everything)
+                .try_filter(has_flown)
+                .take(DONORS)
+                .try_collect::<Vec<_>>()
+                .await?,
+        );
     }
     Ok(books)
 }
@@ -47,8 +58,12 @@ pub async fn books_for(source: &Source, settings: Settings, flight: Flight) -> R
 /// The flights that a scope's model is fitted to, each at the end of its window.
 fn views(settings: Settings, books: &[Book], scope: Scope, today: Day) -> Result<Vec<View<'_>>> {
     let at_end = |book| Some(Book::as_of(book, settings.window_end(Book::as_of(book, today))?));
-    let own: Vec<_> = books_in(books, scope).filter_map(at_end).collect();
-    let views = if own.is_empty() { donors(books).filter_map(at_end).collect() } else { own };
+    let mut views: Vec<_> = books_in(books, scope).filter_map(at_end).collect();
+    if views.is_empty() {
+        views.extend(books.iter().filter_map(at_end));
+        views.sort_by_cached_key(|view| donor_rank(&view.flight()));
+        views.truncate(DONORS);
+    }
     if views.is_empty() {
         Err(problem!(
             InvalidInput,

@@ -136,7 +136,8 @@ impl Windows<'_> {
         }
         batch.inputs.resize(window.inputs.len(), (0, Vec::new()));
         for (index, (columns, values)) in window.inputs.into_iter().enumerate() {
-            let units = [self.units.target; 3].into_iter().chain(self.units.exogenous.iter().copied());
+            let units =
+                [self.units.target; 3].into_iter().chain(self.units.exogenous.iter().copied());
             batch.inputs[index].0 = columns;
             batch.inputs[index]
                 .1

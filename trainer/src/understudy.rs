@@ -1,0 +1,48 @@
+//! A candidate as it would have served over the past weeks.
+
+use std::sync::Arc;
+
+use paxcast_api::Scope;
+use paxcast_forecasting::{Book, Day};
+
+use crate::Result;
+use crate::cells::{Cell, Grid};
+use crate::families::Recipe;
+use crate::lineup::{FleetFeatures, Lineup};
+
+/// Pickup knows nothing of what came after its fit, where a network reads each day's history.
+const PICKUP_REFIT_DAYS: Day = 14;
+
+pub struct Understudy {
+    pub recipe: Recipe,
+    start: Day,
+    /// A network's models, fitted at the start. Pickup's are fitted as they are needed.
+    networks: Option<Lineup>,
+}
+
+impl Understudy {
+    pub fn new(recipe: &Recipe, books: &Arc<[Book]>, start: Day) -> Result<Self> {
+        let networks = (!matches!(recipe, Recipe::Pickup(_))).then(|| recipe.lineup(books, start));
+        Ok(Self { recipe: recipe.clone(), start, networks: networks.transpose()? })
+    }
+
+    pub fn is_fitted(&self) -> bool {
+        self.networks.as_ref().is_none_or(|lineup| !lineup.is_empty())
+    }
+
+    pub fn cells(&self, grid: &Grid, book: &Book, fleet: &FleetFeatures) -> Result<Vec<Cell>> {
+        if let Some(lineup) = &self.networks {
+            return Ok(grid.cells(book, lineup, fleet));
+        }
+        let (fitted_on, mut cells) =
+            (|origin: &Day| origin - (origin - self.start) % PICKUP_REFIT_DAYS, Vec::new());
+        for origins in grid.origins.chunk_by(|a, b| fitted_on(a) == fitted_on(b)) {
+            let scopes = vec![Scope::of_flight(book.flight)];
+            let lineup = self.recipe.lineup_of(scopes, &fleet.books, fitted_on(&origins[0]))?;
+            cells.extend(
+                grid.with_origins(|origin| origins.contains(&origin)).cells(book, &lineup, fleet),
+            );
+        }
+        Ok(cells)
+    }
+}
