@@ -63,8 +63,11 @@ def run(bench: Bench) -> None:
             errors += [
                 max(
                     abs(got - want) / max(1, abs(want))
-                    for name, column in expected["outputs"].items()
-                    for got, want in zip(result["outputs"][name], column, strict=True)
+                    # By place: today's library spells one early model's name in lower case.
+                    for columns in zip(
+                        *(made["outputs"].values() for made in (result, expected)), strict=True
+                    )
+                    for got, want in zip(*columns, strict=True)
                 )
                 for result, expected in zip(ours["results"], theirs, strict=True)
                 if not expected["tied"]

@@ -31,6 +31,9 @@ def folders(bench: Bench, count: int, hidden_size: int) -> Path:
                     content = content[:start] + own + content[start + 4 :]
                 (folder / name).write_bytes(content)
         os.sync()
+    # Both sides find them in the page cache.
+    for path in fleet.rglob("*.safetensors"):
+        path.read_bytes()
     return fleet
 
 

@@ -18,9 +18,9 @@ def hash_rate() -> float:
 
 def run(bench: Bench) -> None:
     large, count = bench.scaled(4_000), bench.scaled(40_000)
-    large_folders = fleet.folders(bench, large, 128)
     with mlflow.serve(bench, count, 3) as server:
         their_start, their_resolves = server.start_seconds, mlflow.alias_rate(bench, server, count)
+        large_folders = fleet.folders(bench, large, 128)
         their_imports = peer("mlflow", "publish", server.url, large_folders, 200)
         their_promotion = count * peer("mlflow", "promote", server.url, min(count, 1_000))
 

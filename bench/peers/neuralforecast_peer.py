@@ -101,7 +101,7 @@ def fit_one(task: dict[str, Any], values: list[int]) -> NeuralForecast:
     """With paxcast's batch, learning rate, loss and validation."""
     settings = {"windows_batch_size": 32, "learning_rate": 0.002, "val_check_steps": 50}
     settings |= {name: task[name] for name in ("h", "input_size", "hidden_size")}
-    model = Autoformer(loss=MSE(), max_steps=task["steps"], **settings, **QUIET)
+    model = Autoformer(loss=MSE(), max_steps=task["steps"], num_lr_decays=2, **settings, **QUIET)
     forecaster = NeuralForecast([model], freq="D")
     forecaster.fit(frame(values[:-14]), val_size=28)
     return forecaster

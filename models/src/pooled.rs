@@ -34,6 +34,8 @@ pub struct Config {
     pub members: usize,
     /// Each input's mean and standard deviation in training.
     pub input_scales: Vec<[f64; 2]>,
+    /// The network's share in a forecast. The rest is plain pickup, which a short log cannot mislead.
+    pub network_share: f64,
 }
 
 /// One key's open departure.
@@ -94,6 +96,11 @@ impl Blueprint for Config {
             Invalid,
             "input_scales needs a row for each of {} inputs",
             self.inputs()
+        );
+        ensure!(
+            (0.0..=1.0).contains(&self.network_share),
+            Invalid,
+            "network_share must be from 0 to 1"
         );
         let sizes = [self.inputs(), hidden, hidden, HEADS * ESTIMATES];
         let layers = (0..members).flat_map(|member| {

@@ -94,7 +94,8 @@ impl<'a> Flight<'a> {
         self.histories.binary_search_by_key(&series.key(), |history| history.series.key()).ok()
     }
 
-    pub fn row(&self, series: Series, departure: Day) -> Row {
+    /// The flight's, and the key's.
+    fn situations(&self, series: Series, departure: Day) -> (Situation, Situation) {
         let mut situations = self.situations.borrow_mut();
         let (flight, keys) = situations.entry(departure).or_insert_with(|| {
             let keys: Vec<_> =
@@ -103,7 +104,11 @@ impl<'a> Flight<'a> {
             keys.iter().for_each(|key| flight += *key);
             (flight, keys)
         });
-        let key = self.place(series).map_or_else(Situation::default, |place| keys[place]);
+        (*flight, self.place(series).map_or_else(Situation::default, |place| keys[place]))
+    }
+
+    pub fn row(&self, series: Series, departure: Day) -> Row {
+        let (flight, key) = self.situations(series, departure);
         let (days_left, load) =
             ((departure - series.today()) as f32, |seats: f32| seats / self.ceiling.max(1.0));
         let known = |value: f32| if self.ceiling.is_nan() { f32::NAN } else { value };
@@ -132,7 +137,7 @@ impl<'a> Flight<'a> {
             .map(|value| size(value as f32));
         let inputs: Vec<_> = shared_inputs(&key)
             .into_iter()
-            .chain(shared_inputs(flight))
+            .chain(shared_inputs(&flight))
             .chain(others)
             .chain(weekdays)
             .chain(declared)
@@ -144,7 +149,10 @@ impl<'a> Flight<'a> {
     pub fn paths(&self, model: &Pooled, series: Series, curves: &[Curve]) -> Vec<Path> {
         let rows: Vec<_> = curves.iter().map(|curve| self.row(series, curve.departure)).collect();
         let year = self.place(series).map(|place| &self.histories[place].year);
-        let path = |(curve, [net, gained, lower, upper]): (&Curve, [f32; 4])| {
+        let path = |(curve, outputs): (&Curve, [f32; 4])| {
+            let plain = self.situations(series, curve.departure).1.weekday;
+            let [net, gained, lower, upper] =
+                temper(outputs, plain, model.config.network_share as f32);
             let (days_left, on_hand, lost) =
                 (curve.departure - series.today(), curve.total(), gained - net);
             // Bookings and cancellations each arrive as they did in the past year, or else evenly.
@@ -176,6 +184,18 @@ impl<'a> Flight<'a> {
         };
         curves.iter().zip(model.predict(&rows)).map(path).collect()
     }
+}
+
+/// Moves the network's outputs towards plain pickup. The interval stretches instead of moving.
+fn temper([net, gained, lower, upper]: [f32; 4], plain: Pickups, network_share: f32) -> [f32; 4] {
+    let share = if plain.departures > 0.0 { 1.0 - network_share } else { 0.0 };
+    let shift = share * (plain.gained - plain.lost - net);
+    [
+        net + shift,
+        gained + share * (plain.gained - gained),
+        lower + shift.min(0.0),
+        upper + shift.max(0.0),
+    ]
 }
 
 /// Estimates of the seats to be gained, and then of those to be lost. Their factors make an

@@ -27,6 +27,8 @@ const COLD_DAYS: Day = 14;
 /// Features that span flights take a pass over the fleet for each distinct day.
 const DAYS_WITH_FLEET_FEATURES: Day = 100;
 const FEWEST_EXAMPLES: usize = 100;
+/// With this many days of departures behind it, the network counts as much as plain pickup.
+const EVEN_DAYS: f64 = 100.0;
 
 struct Example {
     row: Row,
@@ -132,12 +134,19 @@ pub fn fit(settings: &Settings, books: &Arc<[Book]>, today: Day) -> Result<Fitte
     let level = (examples.iter().map(|example| f64::from(example.gained)).sum::<f64>()
         / examples.len() as f64)
         .max(0.1) as f32;
-    let Settings { hidden_size, members, max_steps, dropout, weight_decay, device, .. } = *settings;
+    let Settings { hidden_size, members, dropout, weight_decay, device, .. } = *settings;
+    let flown = || {
+        books.iter().flat_map(|book| book.as_of(today).departures(today - TRAINING_DAYS..=today))
+    };
+    let days = f64::from(today - flown().min().unwrap_or(today));
+    // Examples of one departure say much the same, and more steps would learn them by heart.
+    let steps = settings.max_steps.min(100 + flown().count() * 3 / 5);
     let single = Config {
         features: settings.features.clone(),
         hidden_size,
         members: 1,
         input_scales: input_scales(&examples),
+        network_share: (100.0 * days / (days + EVEN_DAYS)).round() / 100.0,
     };
 
     let member = |index: usize| {
@@ -155,13 +164,13 @@ pub fn fit(settings: &Settings, books: &Arc<[Book]>, today: Day) -> Result<Fitte
             Tuning { seed: rng.random(), device, dropout, weight_decay },
         )
         .map_err(refused)?;
-        for step in 0..max_steps {
+        for step in 0..steps {
             let chosen: Vec<_> = (0..settings.batch_size)
                 .map(|_| &examples[rng.random_range(0..examples.len())])
                 .collect();
             learner.step(
                 &batch(&single, &chosen, level),
-                settings.learning_rate * (1.0 - step as f64 / max_steps as f64),
+                settings.learning_rate * (1.0 - step as f64 / steps as f64),
             );
         }
         let renamed = learner
@@ -180,6 +189,7 @@ pub fn fit(settings: &Settings, books: &Arc<[Book]>, today: Day) -> Result<Fitte
     let weights = Weights { spec: Spec::Pooled(Config { members, ..single }), tensors };
     Ok(Fitted {
         weights: weights.into(),
-        metrics: [("examples".into(), examples.len() as f64)].into(),
+        metrics: [("examples".into(), examples.len() as f64), ("steps".into(), steps as f64)]
+            .into(),
     })
 }
