@@ -12,7 +12,7 @@ def run(bench: Bench) -> None:
         return
     paxcast = Paxcast(bench.full_program, bench.scratch / "accuracy")
     paxcast.run("bookings", "import", SHARED_DATA / "resort_bookings.csv.gz")
-    scores = {}
+    scores: dict[tuple[str, str], dict[str, float]] = {}
     for family in ("auto", "pickup"):
         report = paxcast.run("backtest", "--family", family, "--departures=2017-05-04..2017-08-31")
         scores |= {(family, r["level"]): r["model"] for r in report["rows"] if not r["horizon"]}

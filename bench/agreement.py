@@ -63,11 +63,11 @@ def run(bench: Bench) -> None:
             errors += [
                 max(
                     abs(got - want) / max(1, abs(want))
-                    # By place: today's library spells one early model's name in lower case.
-                    for columns in zip(
-                        *(made["outputs"].values() for made in (result, expected)), strict=True
+                    for name, column in expected["outputs"].items()
+                    # Today's library spells one early model's name in lower case.
+                    for got, want in zip(
+                        result["outputs"][name[0].upper() + name[1:]], column, strict=True
                     )
-                    for got, want in zip(*columns, strict=True)
                 )
                 for result, expected in zip(ours["results"], theirs, strict=True)
                 if not expected["tied"]

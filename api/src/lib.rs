@@ -18,6 +18,7 @@ mod predict;
 mod problem;
 mod release;
 mod runs;
+mod tabular;
 mod token;
 mod version;
 
@@ -35,5 +36,6 @@ pub use predict::*;
 pub use problem::*;
 pub use release::*;
 pub use runs::*;
+pub use tabular::Tabular;
 pub use token::*;
 pub use version::*;

@@ -133,7 +133,7 @@ def run_flight(url: str, folder: Path, flight: str) -> None:
         rows.append((*place, keys, *made_by, finals, hashlib.sha256(packed).digest()))
         figures.append((*place, packed))
     types = ["int8", "text", "date", "text[]", "text[]", "bytea[]", "int2[]", "bytea", "bytea"]
-    tables = [("forecasts", types, rows), ("days", [*types[:3], "bytea"], figures)]
+    tables: list[Any] = [("forecasts", types, rows), ("days", [*types[:3], "bytea"], figures)]
     with db.transaction():
         for name, columns, values in tables:
             with db.cursor().copy(f"COPY script.{name} FROM STDIN (FORMAT binary)") as copy:

@@ -4,6 +4,7 @@
 
 mod auto;
 mod backtest;
+mod bar;
 mod cells;
 pub mod families;
 pub mod features;
@@ -11,6 +12,7 @@ mod incumbent;
 mod lineup;
 mod snapshot;
 mod source;
+mod task;
 mod train;
 mod understudy;
 
@@ -18,6 +20,7 @@ pub use auto::{Candidate, Contest, Verdict};
 pub use backtest::{Backtest, BacktestReport, BacktestRow};
 pub use incumbent::{Held, InService};
 use paxcast_api::{Problem, problem};
+pub use snapshot::BOOKING_COLUMNS;
 pub use source::Source;
 pub use train::{Failure, Train, TrainReport};
 

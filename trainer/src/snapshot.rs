@@ -13,7 +13,8 @@ use tempfile::NamedTempFile;
 
 use crate::{Result, unwritable};
 
-const COLUMNS: [(&str, Kind); 7] = [
+/// The clean layout of a bookings file.
+pub const BOOKING_COLUMNS: [(&str, Kind); 7] = [
     ("flight", Kind::Text),
     ("departure_date", Kind::Date),
     ("cabin", Kind::Text),
@@ -97,9 +98,9 @@ impl Snapshots {
     }
 
     fn write<W: Write + Send>(&self, slice: &Slice, out: W) -> Result<W> {
-        let width = COLUMNS.len() - usize::from(!slice.fares);
+        let width = BOOKING_COLUMNS.len() - usize::from(!slice.fares);
         let mut writer =
-            Writer::new(Format::Parquet, out, &COLUMNS[..width]).map_err(unwritable)?;
+            Writer::new(Format::Parquet, out, &BOOKING_COLUMNS[..width]).map_err(unwritable)?;
         for book in books_in(&self.books, slice.scope) {
             let all: Vec<_> = series_in(book, slice.scope, slice.today).collect();
             let mut with_events = BTreeSet::new();

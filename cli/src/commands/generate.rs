@@ -4,7 +4,8 @@ use anyhow::Result;
 use paxcast_api::{Date, parse_date};
 use paxcast_forecasting::generate::Airline;
 use paxcast_forecasting::{Day, date, day};
-use paxcast_tables::{Field, Kind};
+use paxcast_tables::Field;
+use paxcast_trainer::BOOKING_COLUMNS;
 use serde_json::json;
 
 use crate::output::{Output, Progress, count, write_table};
@@ -32,16 +33,6 @@ pub struct Generate {
     pub seed: u64,
 }
 
-const COLUMNS: [(&str, Kind); 7] = [
-    ("flight", Kind::Text),
-    ("departure_date", Kind::Date),
-    ("cabin", Kind::Text),
-    ("booking_class", Kind::Text),
-    ("booked_on", Kind::Date),
-    ("seats", Kind::Integer),
-    ("fare", Kind::Float),
-];
-
 impl Generate {
     pub async fn run(self, out: &Output) -> Result<()> {
         let rows = self.write().await?;
@@ -67,7 +58,7 @@ impl Generate {
             seats: self.seats.into(),
         };
         let (mut progress, mut rows) = (Progress::new("Generating", self.flights.into()), 0);
-        write_table(&self.out, &COLUMNS, async |file| {
+        write_table(&self.out, &BOOKING_COLUMNS, async |file| {
             for index in 0..self.flights {
                 let flight = airline.flight(index as usize);
                 for record in &flight.records {

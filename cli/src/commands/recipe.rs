@@ -71,7 +71,7 @@ pub struct NetworkOptions {
     /// [default: 0.004 for pooled, 0.002 for autoformer]
     #[arg(long, value_name = "RATE", value_parser = share)]
     learning_rate: Option<f64>,
-    /// [default: 0.1 for pooled, 0.05 for autoformer]
+    /// [default: 0.3 for pooled, 0.05 for autoformer]
     #[arg(long, value_name = "RATE", value_parser = share)]
     dropout: Option<f64>,
     /// A TOML file that declares the pooled network's features

@@ -2,21 +2,21 @@
 
 mod approvals;
 mod delta;
+mod plan;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 pub use delta::Delta;
 
 use paxcast_api::{
     Channel, ChannelSummary, Diff, EventKind, Page, Paging, Problem, Promotion, Release, ReleaseId,
-    ReleaseOptions, ReleaseReply, Rollback, Route, VersionFilter, VersionId, check_text, problem,
-    require,
+    ReleaseOptions, ReleaseReply, Rollback, Route, VersionId, check_text, problem, require,
 };
 use serde_json::json;
 use sqlx::PgConnection;
 
+use self::plan::plan;
 use crate::routes::Routes;
-use crate::versions::unknown_version;
 use crate::{Caller, Change, Event, Registry, Result, db};
 
 pub fn unknown_channel(channel: Channel) -> Problem {
@@ -294,60 +294,4 @@ pub async fn routes_at(db: &mut PgConnection, id: ReleaseId) -> Result<(i32, Rou
         routes.set(change.scope, change.departures, change.before);
     }
     Ok((release, routes))
-}
-
-async fn plan(db: &mut PgConnection, draft: &mut Draft, promotion: &Promotion) -> Result<()> {
-    let Promotion { versions, latest, tags, family, remove, from, departures, options: _ } =
-        promotion;
-    let selects = *latest || !tags.is_empty() || family.is_some();
-    require!(
-        selects || !versions.is_empty() || !remove.is_empty() || from.is_some(),
-        Invalid,
-        "nothing to promote; name versions, or use --latest, --tag, --from or --remove"
-    );
-    if let Some(source) = *from {
-        let release;
-        (release, draft.target) = routes_at(db, source).await?;
-        require!(release > 0, Conflict, "{source} has no release to mirror");
-    }
-    for &scope in remove {
-        let ranges = draft.target.of_scope(scope).map(|route| route.departures);
-        let ranges: Vec<_> =
-            ranges.filter(|range| departures.is_none_or(|only| only == *range)).collect();
-        require!(
-            !ranges.is_empty(),
-            NotFound,
-            "{} has no such route for {scope} to remove",
-            draft.channel
-        );
-        ranges.into_iter().for_each(|range| draft.target.set(scope, range, None));
-    }
-    let mut selected = Vec::new();
-    if selects {
-        let filter = VersionFilter { tag: tags.clone(), family: *family, ..Default::default() };
-        selected = db::versions::latest_matching(db, &filter).await?;
-        require!(
-            !selected.is_empty(),
-            NotFound,
-            "no version matches, so there is nothing to promote"
-        );
-        let (removed, barred) = (
-            HashSet::<_>::from_iter(remove),
-            HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?),
-        );
-        selected.retain(|id| !removed.contains(&id.scope));
-        draft.quarantined = selected.extract_if(.., |id| barred.contains(id)).collect();
-    }
-    if let Some(id) = db::versions::first_unknown(db, versions).await? {
-        Err(unknown_version(id))?;
-    }
-    let mut named = HashMap::new();
-    for &id in versions {
-        let other = named.insert(id.scope, id).unwrap_or(id);
-        require!(other == id, Invalid, "{other} and {id} are of one scope; promote one of them");
-    }
-    for &VersionId { scope, version } in selected.iter().chain(versions) {
-        draft.target.set(scope, departures.unwrap_or_default(), Some(version));
-    }
-    Ok(())
 }

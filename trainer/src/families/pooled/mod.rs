@@ -40,7 +40,7 @@ impl Default for Settings {
             max_steps: 800,
             batch_size: 512,
             learning_rate: 0.004,
-            dropout: 0.1,
+            dropout: 0.3,
             weight_decay: 0.1,
             examples: 200_000,
             random_seed: 1,
