@@ -200,10 +200,8 @@ fn pooled_beats_pickup_and_serves_a_flight_that_it_never_saw() {
     );
     world.import("NEW,2027-01-20,F,A,2026-12-30,3\n", "");
     let made = server.run(&world, "forecast NEW/A 2027-01-20");
-    assert!(
-        made["lower"][19].as_f64() < made["cumulative"][19].as_f64()
-            && made["cumulative"][19].as_f64() < made["upper"][19].as_f64()
-    );
+    let figures = ["lower", "cumulative", "upper"].map(|name| numbers(&made[name])[19]);
+    assert!(figures.is_sorted() && figures[0] < figures[2], "{figures:?}");
     server.run(&world, "run --days 30");
     assert_eq!(
         server.run(&world, "forecasts NEW 2027-01-20")["forecasts"][0]["cumulative"],

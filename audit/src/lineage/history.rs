@@ -26,7 +26,9 @@ impl Auditor {
         let (channel, since, until) =
             (query.channel.unwrap_or_default(), query.at.or(query.since), query.at.or(query.until));
         let mut db = self.registry().pool.acquire().await?;
-        let sql = "SELECT * FROM route_changes JOIN releases USING (channel, release) WHERE channel = $1 AND scope = ANY($2) ORDER BY release";
+        let sql = "SELECT scope, departures, before, after, r.* FROM (SELECT * FROM route_changes WHERE scope = ANY($2) OFFSET 0) c,
+                   LATERAL (SELECT * FROM releases WHERE (channel, release) = (c.channel, c.release) OFFSET 0) r
+                   WHERE c.channel = $1 ORDER BY c.release";
         let steps: Vec<Step> =
             query_as(sql).bind(channel).bind(key.scopes()).fetch_all(&mut *db).await?;
         if steps.is_empty() {

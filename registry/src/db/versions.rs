@@ -190,16 +190,29 @@ pub async fn search(
     after: Option<VersionId>,
     rows: i64,
 ) -> Result<Vec<VersionSummary>> {
-    let mut sql = QueryBuilder::new(annotated!());
-    push_filter(&mut sql, filter);
-    if let Some(id) = after {
-        sql.push(" AND (v.scope, v.version) > (")
-            .push_bind(id.scope)
-            .push(", ")
-            .push_bind(id.version)
-            .push(")");
+    let push_cursor = |sql: &mut QueryBuilder<Postgres>| {
+        if let Some(id) = after {
+            sql.push(" AND (scope, version) > (")
+                .push_bind(id.scope)
+                .push(", ")
+                .push_bind(id.version)
+                .push(")");
+        }
+    };
+    let mut sql = QueryBuilder::default();
+    if let Some(dataset) = filter.dataset {
+        // Led by the links, a page costs the same however many other versions there are.
+        sql.push("SELECT found.* FROM (SELECT DISTINCT scope, version FROM version_datasets WHERE dataset = ").push_bind(dataset);
+        push_cursor(&mut sql);
+        sql.push(" ORDER BY 1, 2) d, LATERAL (").push(annotated!());
+        push_filter(&mut sql, &VersionFilter { dataset: None, ..filter.clone() });
+        sql.push(" AND (v.scope, v.version) = (d.scope, d.version) OFFSET 0) found ORDER BY d.scope, d.version");
+    } else {
+        push_filter(sql.push(annotated!()), filter);
+        push_cursor(&mut sql);
+        sql.push(" ORDER BY v.scope, v.version");
     }
-    sql.push(" ORDER BY v.scope, v.version LIMIT ").push_bind(rows);
+    sql.push(" LIMIT ").push_bind(rows);
     sql.build_query_as().fetch_all(db).await
 }
 
