@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use paxcast_api::{Channel, Date, Digest, Key, Lookup, Problem, Resolution, ResolveQuery, problem};
 use paxcast_registry::db::routes::Target;
-use paxcast_registry::releases::unknown_channel;
+use paxcast_registry::releases::{current_release, unknown_channel};
 use paxcast_registry::routes::{Match, Routes};
 use paxcast_registry::{Registry, Result, db};
 use tokio::sync::Mutex;
@@ -169,9 +169,7 @@ impl Serving {
             return Ok(table.clone());
         }
         let mut tx = self.registry.begin_snapshot().await?;
-        let current = db::releases::current(&mut tx, channel)
-            .await?
-            .ok_or_else(|| unknown_channel(channel))?;
+        let current = current_release(&mut tx, channel).await?;
         let mut routes = db::routes::current_targets(&mut tx, channel).await?;
         db::routes::move_targets(&mut tx, &mut routes, channel, [current, release]).await?;
         Ok(Arc::new(Table { channel, release, routes }))

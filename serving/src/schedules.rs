@@ -8,7 +8,7 @@ use paxcast_api::{
     EventKind, NewRun, Problem, Schedule, ScheduleName, Time, Trigger, check_text, problem, require,
 };
 use paxcast_bookings::Bookings;
-use paxcast_registry::releases::unknown_channel;
+use paxcast_registry::releases::current_release;
 use paxcast_registry::{Caller, Error, Event, Result};
 use serde_json::json;
 
@@ -57,9 +57,7 @@ impl Serving {
         runs::check_days(trigger.days)?;
         let (mut change, channel) =
             (self.registry.begin(caller).await?, trigger.channel.unwrap_or_default());
-        paxcast_registry::db::releases::current(change.db(), channel)
-            .await?
-            .ok_or_else(|| unknown_channel(channel))?;
+        current_release(change.db(), channel).await?;
         let next_at = next_time(&trigger, db::schedules::now(change.db()).await?)?;
         let (_, counted_from) = Bookings::rows_since(change.db(), i64::MAX).await?;
         let schedule =

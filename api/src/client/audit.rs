@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use http::Method;
-
+use super::registry::version_path;
 use super::{Client, NO_QUERY, Result, with_query};
 use crate::*;
 
@@ -57,21 +56,11 @@ impl Client {
     }
 
     pub async fn protect(&self, channel: Channel, switch: &Switch) -> Result<Switch> {
-        self.call(|| {
-            self.request(Method::PUT, &format!("/v1/channels/{channel}/protection")).json(switch)
-        })
-        .await
+        self.put(&format!("/v1/channels/{channel}/protection"), switch).await
     }
 
     pub async fn quarantine(&self, id: VersionId, switch: &Switch) -> Result<Switch> {
-        self.call(|| {
-            self.request(
-                Method::PUT,
-                &format!("/v1/versions/{}/{}/quarantine", id.scope, id.version),
-            )
-            .json(switch)
-        })
-        .await
+        self.put(&format!("{}/quarantine", version_path(id)), switch).await
     }
 
     /// Newest first.

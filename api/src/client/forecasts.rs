@@ -92,7 +92,7 @@ impl Client {
     pub async fn run_retention(&self, change: Option<&RunRetention>) -> Result<RunRetention> {
         let path = "/v1/settings/run-retention";
         match change {
-            Some(change) => self.call(|| self.request(Method::PUT, path).json(change)).await,
+            Some(change) => self.put(path, change).await,
             None => self.get(path, NO_QUERY).await,
         }
     }
@@ -102,8 +102,7 @@ impl Client {
     }
 
     pub async fn set_schedule(&self, name: ScheduleName, trigger: &Trigger) -> Result<Schedule> {
-        let path = format!("/v1/schedules/{name}");
-        self.call(|| self.request(Method::PUT, &path).json(trigger)).await
+        self.put(&format!("/v1/schedules/{name}"), trigger).await
     }
 
     pub async fn remove_schedule(&self, name: ScheduleName) -> Result<Schedule> {

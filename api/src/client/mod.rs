@@ -141,6 +141,10 @@ impl Client {
         self.call(|| self.request(Method::POST, path).json(body)).await
     }
 
+    async fn put<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.call(|| self.request(Method::PUT, path).json(body)).await
+    }
+
     /// Follows a list's pages, up to `limit` items.
     async fn list<T: DeserializeOwned>(
         &self,

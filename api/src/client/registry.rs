@@ -1,4 +1,4 @@
-//! The operations on versions, releases, tokens and the log.
+//! The operations on versions, releases and tokens.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use reqwest::multipart::{Form, Part};
 use super::{Client, NO_QUERY, Result};
 use crate::*;
 
-fn version_path(id: VersionId) -> String {
+pub(super) fn version_path(id: VersionId) -> String {
     format!("/v1/versions/{}/{}", id.scope, id.version)
 }
 

@@ -1,7 +1,7 @@
 //! What served a key, and when.
 
 use paxcast_api::{History, HistoryQuery, Key, Period, Release, RouteChange, VersionId, require};
-use paxcast_registry::releases::unknown_channel;
+use paxcast_registry::releases::current_release;
 use paxcast_registry::routes::Routes;
 use paxcast_registry::{Result, db};
 use sqlx::{FromRow, query_as};
@@ -32,9 +32,7 @@ impl Auditor {
         let steps: Vec<Step> =
             query_as(sql).bind(channel).bind(key.scopes()).fetch_all(&mut *db).await?;
         if steps.is_empty() {
-            db::releases::current(&mut db, channel)
-                .await?
-                .ok_or_else(|| unknown_channel(channel))?;
+            current_release(&mut db, channel).await?;
         }
         let (mut routes, mut turns) =
             (Routes::default(), Vec::<(&Release, Option<VersionId>)>::new());

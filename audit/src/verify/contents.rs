@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use paxcast_api::{Date, Digest, Finding, Flight, Hasher, Run, RunStatus, Verification};
+use paxcast_api::{Date, Digest, Finding, Flight, Hasher, Run, RunStatus, Subject, Verification};
 use paxcast_registry::db::CopyRows;
 use paxcast_registry::{Error, Result};
 use paxcast_serving::db::{forecasts, runs};
@@ -46,9 +46,8 @@ pub async fn forecasts(db: &mut PgConnection, report: &mut Verification) -> Resu
     for run in runs::list(&mut *db, None, i64::MAX).await? {
         match check_run(db, &run, report).await {
             Ok(found) => findings.extend(found),
-            Err(Error::Database(sqlx::Error::ColumnDecode { index, .. })) => findings.push(
-                finding(format!("run:{}", run.run), format!("its column {index} cannot be read")),
-            ),
+            Err(Error::Database(sqlx::Error::ColumnDecode { index, .. })) => findings
+                .push(finding(Subject::Run(run.run), format!("its column {index} cannot be read"))),
             Err(error) => return Err(error),
         }
     }
@@ -61,9 +60,9 @@ async fn check_run(
     report: &mut Verification,
 ) -> Result<Vec<Finding>> {
     let (subject, flights, mut findings) =
-        (format!("run:{}", run.run), forecasts::flights(db, run.run).await?, Vec::new());
+        (Subject::Run(run.run), forecasts::flights(db, run.run).await?, Vec::new());
     if run.status != RunStatus::Running && run.digest != Some(Digest::of(run_text(&flights))) {
-        findings.push(finding(&subject, "its flights do not match its digest"));
+        findings.push(finding(subject, "its flights do not match its digest"));
     }
     let mut failures = HashMap::<Flight, Vec<_>>::new();
     forecasts::failures(&mut *db, run.run, None, i64::MAX)
@@ -104,7 +103,7 @@ async fn check_run(
         .await?;
     if stored != departures || !failures.is_empty() {
         findings.push(finding(
-            &subject,
+            subject,
             "it has forecasts or failures of a flight that it never dealt with",
         ));
     }

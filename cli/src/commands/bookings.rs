@@ -45,7 +45,7 @@ pub struct ImportFiles {
     /// day_first or month_first, where the file cannot settle it
     #[arg(long, value_name = "ORDER", value_parser = |text: &str| text.replace('-', "_").parse::<DateOrder>())]
     pub date_order: Option<DateOrder>,
-    /// Put the file in place of the stored rows of its flights and dates
+    /// Put the file in place of the stored rows of its keys and dates
     #[arg(long, conflicts_with = "add")]
     pub replace: bool,
     /// Count the file as well as the stored rows that it overlaps

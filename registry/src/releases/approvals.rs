@@ -4,7 +4,7 @@ use paxcast_api::*;
 use serde_json::json;
 use sqlx::PgConnection;
 
-use super::{Delta, Terms, unknown_channel};
+use super::{Delta, Terms, current_release};
 use crate::versions::unknown_version;
 use crate::{Caller, Change, Event, Registry, Result, db};
 
@@ -222,9 +222,7 @@ impl Registry {
     ) -> Result<Switch> {
         check_reason(&switch.reason)?;
         let mut change = self.begin(caller).await?;
-        db::releases::current(change.db(), channel)
-            .await?
-            .ok_or_else(|| unknown_channel(channel))?;
+        current_release(change.db(), channel).await?;
         if db::releases::set_protected(change.db(), channel, switch.on).await? {
             let kind =
                 if switch.on { EventKind::ChannelProtected } else { EventKind::ProtectionLifted };

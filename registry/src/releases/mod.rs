@@ -23,6 +23,11 @@ pub fn unknown_channel(channel: Channel) -> Problem {
     problem!(NotFound, "there is no channel {channel}; `paxcast channels` lists them")
 }
 
+/// Where a channel stands. One that does not exist is refused.
+pub async fn current_release(db: &mut PgConnection, channel: Channel) -> Result<i32> {
+    Ok(db::releases::current(db, channel).await?.ok_or_else(|| unknown_channel(channel))?)
+}
+
 /// A locked channel on its way to new routes.
 struct Draft {
     channel: Channel,
@@ -245,7 +250,7 @@ impl Registry {
 
     pub async fn releases(&self, channel: Channel, paging: &Paging) -> Result<Page<Release>> {
         let mut db = self.pool.acquire().await?;
-        db::releases::current(&mut db, channel).await?.ok_or_else(|| unknown_channel(channel))?;
+        current_release(&mut db, channel).await?;
         let rows = db::releases::list(&mut db, channel, paging.after()?, paging.rows()).await?;
         Ok(paging.page(rows, |release| release.release))
     }
@@ -280,8 +285,7 @@ impl Registry {
 /// A release's number and routes: today's, with every later change undone.
 pub async fn routes_at(db: &mut PgConnection, id: ReleaseId) -> Result<(i32, Routes<i32>)> {
     let channel = id.channel;
-    let current =
-        db::releases::current(db, channel).await?.ok_or_else(|| unknown_channel(channel))?;
+    let current = current_release(db, channel).await?;
     let release = id.release.unwrap_or(current);
     require!(
         (0..=current).contains(&release),

@@ -137,7 +137,7 @@ impl Serving {
         Ok(claim.close().await?)
     }
 
-    pub async fn pin(&self, run: &Run) -> Result<Pinned> {
+    async fn pin(&self, run: &Run) -> Result<Pinned> {
         let (table, ledger) = (
             self.table_at(run.channel, run.release).await?,
             self.bookings.ledger(Some(run.state)).await?,
@@ -151,12 +151,7 @@ impl Serving {
     }
 
     /// Forecasts every known key of a flight for each of its open departures.
-    pub async fn compute(
-        &self,
-        pinned: &Pinned,
-        flight: Flight,
-        days: i32,
-    ) -> Result<FlightResult> {
+    async fn compute(&self, pinned: &Pinned, flight: Flight, days: i32) -> Result<FlightResult> {
         let book = self.bookings.read_book(&pinned.ledger, flight, pinned.reach(flight)).await?;
         let view = book.as_of(pinned.today);
         let (keys, days): (Vec<_>, Vec<_>) =

@@ -7,7 +7,7 @@ mod retention;
 
 pub use execute::FlightResult;
 use paxcast_api::*;
-use paxcast_registry::releases::unknown_channel;
+use paxcast_registry::releases::current_release;
 use paxcast_registry::{Caller, Change, Event, Result};
 use serde_json::json;
 
@@ -15,10 +15,6 @@ use crate::{Serving, db};
 
 pub const DEFAULT_DAYS: i32 = 90;
 pub const MAX_DAYS: i32 = 730;
-
-fn subject(run: i64) -> String {
-    format!("run:{run}")
-}
 
 fn unknown_run(run: i64) -> Problem {
     problem!(NotFound, "there is no run {run}; `paxcast runs` lists them")
@@ -112,7 +108,10 @@ impl Serving {
             "keys_failed": keys_failed, "keys_without_cutoff": keys_without_cutoff,
         });
         run.finished_at = Some(
-            change.log(vec![Event::new(EventKind::RunEnded, subject(run.run), detail)]).await?.1,
+            change
+                .log(vec![Event::new(EventKind::RunEnded, Subject::Run(run.run), detail)])
+                .await?
+                .1,
         );
         db::runs::end(change.db(), &run).await?;
         let run = change.commit(run).await?;
@@ -149,10 +148,9 @@ impl Serving {
         let Some(found) =
             db::forecasts::find(&self.registry.pool, query.run, channel, flight, departure).await?
         else {
-            let latest = async { db::runs::latest(&self.registry.pool, channel).await };
             let run = match query.run {
                 Some(run) => run,
-                None => latest.await?.ok_or_else(|| {
+                None => db::runs::latest(&self.registry.pool, channel).await?.ok_or_else(|| {
                     problem!(NotFound, "{channel} has no complete run; `paxcast run` makes one")
                 })?,
             };
@@ -183,9 +181,7 @@ pub(crate) async fn open(
 ) -> Result<Run> {
     let (channel, days, as_of) =
         (new.channel.unwrap_or_default(), check_days(new.days)?, ledger.as_of(new.as_of)?);
-    let release = paxcast_registry::db::releases::current(change.db(), channel)
-        .await?
-        .ok_or_else(|| unknown_channel(channel))?;
+    let release = current_release(change.db(), channel).await?;
     require!(
         release > 0,
         Conflict,
@@ -220,7 +216,7 @@ pub(crate) async fn open(
         "allow_later_cutoff": run.allow_later_cutoff, "flights": run.flights,
     });
     (_, run.started_at) =
-        change.log(vec![Event::new(EventKind::RunStarted, subject(run.run), detail)]).await?;
+        change.log(vec![Event::new(EventKind::RunStarted, Subject::Run(run.run), detail)]).await?;
     db::runs::insert(change.db(), &run).await?;
     Ok(run)
 }

@@ -1,6 +1,6 @@
 //! Dropping the daily figures of old runs. What made each forecast, and its final figures, stay.
 
-use paxcast_api::{EventKind, RunRetention, require};
+use paxcast_api::{EventKind, RunRetention, Subject, require};
 use paxcast_registry::db::settings;
 use paxcast_registry::{Caller, Event, Result};
 use serde_json::json;
@@ -41,7 +41,7 @@ impl Serving {
             db::runs::drop_partition(change.db(), run).await?;
             if db::runs::lock(change.db(), run).await?.is_some_and(|run| run.expired_at.is_none()) {
                 let (_, at) = change
-                    .log(vec![Event::new(EventKind::RunExpired, super::subject(run), json!({}))])
+                    .log(vec![Event::new(EventKind::RunExpired, Subject::Run(run), json!({}))])
                     .await?;
                 db::runs::expire(change.db(), run, at).await?;
                 change.commit(()).await?;
