@@ -133,3 +133,13 @@ pub fn chunks(
         .bind(until)
         .fetch(db)
 }
+
+pub async fn by_size(
+    db: impl PgExecutor<'_>,
+    flights: &[Flight],
+    state: i64,
+) -> Result<Vec<Flight>> {
+    let sql = "SELECT flight FROM booking_chunks WHERE flight = ANY($1) AND import <= $2
+               GROUP BY flight ORDER BY sum(octet_length(events)) DESC, flight";
+    query_scalar(sql).bind(flights).bind(state).fetch_all(db).await
+}

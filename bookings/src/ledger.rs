@@ -61,7 +61,8 @@ impl Entry {
 #[derive(Debug, Clone)]
 pub struct Ledger {
     pub state: i64,
-    pub flights: Vec<Flight>,
+    /// In order.
+    pub flights: Arc<[Flight]>,
     /// The imports up to this state that had not been withdrawn by then.
     pub(crate) live: BTreeMap<i64, Entry>,
 }
@@ -121,8 +122,14 @@ impl Bookings {
         Ok(BookingsSummary {
             state: ledger.state,
             as_of: ledger.as_of(vantage.as_of).ok(),
-            flights: ledger.flights.clone(),
+            flights: ledger.flights.to_vec(),
         })
+    }
+
+    /// A state's flights, the one with the most stored rows first.
+    pub async fn flights_by_size(&self, state: i64) -> Result<Vec<Flight>> {
+        let flights = self.ledger(Some(state)).await?.flights.clone();
+        Ok(db::by_size(&self.registry.pool, &flights, state).await?)
     }
 
     /// The rows that were imported after a state, and the current state.

@@ -172,6 +172,12 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
+/// A program that draws its own bar from the lines asks for them more often.
+static LINE_INTERVAL: std::sync::LazyLock<Duration> = std::sync::LazyLock::new(|| {
+    let asked = std::env::var("PAXCAST_PROGRESS_INTERVAL").ok();
+    asked.and_then(|text| humantime::parse_duration(&text).ok()).unwrap_or(Duration::from_secs(5))
+});
+
 /// A bar on a terminal, and a line every few seconds in a log.
 pub struct Progress {
     bar: ProgressBar,
@@ -201,7 +207,7 @@ impl Progress {
 
     pub fn set(&mut self, done: u64) {
         self.bar.set_position(done);
-        if !std::io::stderr().is_terminal() && self.reported.elapsed() > Duration::from_secs(5) {
+        if !std::io::stderr().is_terminal() && self.reported.elapsed() > *LINE_INTERVAL {
             self.reported = Instant::now();
             note(format!("{} {done}/{}", self.bar.message(), self.bar.length().unwrap_or(0)));
         }

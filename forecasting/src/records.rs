@@ -67,7 +67,16 @@ impl Records {
         .concat()
     }
 
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
+    pub fn decode(bytes: &[u8]) -> Result<Self, paxcast_api::Problem> {
+        Self::read(bytes).ok_or_else(|| {
+            paxcast_api::problem!(
+                Internal,
+                "cannot read the server's bookings; use its version of paxcast"
+            )
+        })
+    }
+
+    fn read(bytes: &[u8]) -> Option<Self> {
         let (header, records) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')? + 1);
         let all = Self {
             records: bytemuck::pod_collect_to_vec(records),

@@ -126,9 +126,18 @@ impl Model {
     pub fn predict(&self, input: &Input) -> Result<Outputs> {
         match self {
             Self::Autoformer(model) => model.predict(input),
-            _ => Err(Error::Input(
-                "this family reads the stored bookings; ask for a forecast instead".into(),
-            )),
+            _ => Err(reads_bookings()),
+        }
+    }
+
+    /// The names of what [`Model::predict`] takes, and of what it gives.
+    pub fn signature(&self) -> Result<(Vec<String>, Vec<String>)> {
+        match self {
+            Self::Autoformer(model) => {
+                let outputs = model.predict(&model.trial_input())?.names.to_vec();
+                Ok(([&["history".into()], model.config().exogenous()].concat(), outputs))
+            }
+            _ => Err(reads_bookings()),
         }
     }
 
@@ -140,4 +149,8 @@ impl Model {
             Self::Pooled(model) => model.memory(),
         }
     }
+}
+
+fn reads_bookings() -> Error {
+    Error::Input("this family reads the stored bookings; ask for a forecast instead".into())
 }

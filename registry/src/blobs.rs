@@ -28,12 +28,23 @@ pub struct Unchecked {
 enum Source {
     File(std::fs::File, u64),
     Fetched(Bytes),
+    Intact(Bytes),
 }
 
 impl Unchecked {
+    pub fn fetched(digest: Digest, bytes: Bytes) -> Self {
+        Self { digest, source: Source::Fetched(bytes) }
+    }
+
+    /// For bytes that have just been hashed.
+    pub fn intact(bytes: Bytes) -> Self {
+        Self { digest: Digest::default(), source: Source::Intact(bytes) }
+    }
+
     /// Reads and hashes, on the calling thread: the bytes are then warm in its cache.
     pub fn check(self) -> Result<Bytes> {
         let bytes = match self.source {
+            Source::Intact(bytes) => return Ok(bytes),
             Source::Fetched(bytes) => bytes,
             Source::File(file, size) => {
                 let mut bytes = Vec::with_capacity(size as usize);

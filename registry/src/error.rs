@@ -67,8 +67,9 @@ impl From<Error> for Problem {
 }
 
 fn is_outage(error: &sqlx::Error) -> bool {
-    // Connection exception, transaction rollback, insufficient resources, operator intervention.
-    const CLASSES: [&str; 4] = ["08", "40", "53", "57"];
+    // Connection exception, transaction rollback, insufficient resources, closed or locked, operator
+    // intervention, and a standby that has not been promoted yet.
+    const CLASSES: [&str; 6] = ["08", "40", "53", "55", "57", "25006"];
     match error {
         sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
         sqlx::Error::Database(cause) => {

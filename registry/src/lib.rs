@@ -24,7 +24,7 @@ mod versions;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
-pub use blobs::Blobs;
+pub use blobs::{Blobs, Unchecked};
 pub use change::{Caller, Change, Event};
 pub use database::connect;
 pub use error::{Error, Result};

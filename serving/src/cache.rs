@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use paxcast_api::{Digest, Problem, problem};
 use paxcast_models::{Backend, Model};
-use paxcast_registry::{Blobs, Result};
+use paxcast_registry::Result;
 use quick_cache::sync::Cache;
 use quick_cache::{OptionsBuilder, Weighter};
 
 use crate::Options;
+use crate::weights::WeightSource;
 use crate::workers::{Priority, Workers};
 
 #[derive(Clone)]
@@ -38,16 +39,16 @@ pub struct ModelCache {
     loaded: Cache<Digest, Arc<Model>, ByMemory>,
     /// Hands a model to all who wait for it, whether or not it is then kept.
     arriving: Cache<Digest, Arc<Model>>,
-    blobs: Blobs,
+    source: WeightSource,
     workers: Workers,
     backend: Backend,
 }
 
 impl ModelCache {
     pub fn new(
-        blobs: Blobs,
+        source: WeightSource,
         workers: Workers,
-        Options { cache_bytes: bytes, backend, .. }: Options,
+        &Options { cache_bytes: bytes, backend, .. }: &Options,
     ) -> Self {
         // One shard, so that the budget is one sum and any model below it fits.
         let options = OptionsBuilder::new()
@@ -60,7 +61,7 @@ impl ModelCache {
             loaded: Cache::with_options(options, ByMemory, Default::default(), Default::default()),
             arriving: Cache::new(256),
             swept: Mutex::default(),
-            blobs,
+            source,
             workers,
             backend,
         }
@@ -103,7 +104,7 @@ impl ModelCache {
     }
 
     async fn load(&self, weights: Digest, priority: Priority) -> Result<Arc<Model>> {
-        let unchecked = self.blobs.fetch(weights).await?;
+        let unchecked = self.source.fetch(weights).await?;
         metrics::counter!("paxcast_model_loads_total").increment(1);
         let backend = self.backend;
         let load = move || -> Result<_> {

@@ -4,12 +4,18 @@ mod accuracy;
 mod admission;
 mod cache;
 pub mod db;
+mod engine;
+mod flight;
 mod forecast;
 pub mod http;
+mod jobs;
+mod numbered;
+mod pinned;
 mod predict;
 mod routing;
 pub mod runs;
 mod schedules;
+mod weights;
 mod workers;
 
 use std::collections::HashSet;
@@ -17,32 +23,30 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::FromRef;
-use paxcast_api::Digest;
 use paxcast_bookings::Bookings;
-use paxcast_forecasting::Day;
-use paxcast_forecasting::features::Tallies;
 use paxcast_models::Backend;
 use paxcast_registry::{Registry, Result};
-use quick_cache::sync::Cache;
 
 use admission::Admission;
-use cache::ModelCache;
+use engine::Engine;
 use routing::Routing;
-use workers::Workers;
+pub use weights::DiskCache;
+use weights::WeightSource;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone)]
 pub struct Options {
     /// The most memory that loaded models may take.
     pub cache_bytes: u64,
     /// Threads that load and run models.
     pub threads: NonZeroUsize,
     pub backend: Backend,
+    pub disk_cache: Option<Arc<DiskCache>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Self { cache_bytes: 2 << 30, threads, backend: Backend::Native }
+        Self { cache_bytes: 2 << 30, threads, backend: Backend::Native, disk_cache: None }
     }
 }
 
@@ -52,11 +56,8 @@ pub struct Serving {
     pub registry: Registry,
     pub bookings: Bookings,
     routing: Arc<Routing>,
-    models: Arc<ModelCache>,
-    workers: Workers,
+    engine: Engine,
     admission: Admission,
-    /// By state of the bookings, day and weights.
-    fleet_features: Arc<Cache<(i64, Day, Digest), Arc<Tallies>>>,
     /// The runs that this process is working on, or waiting for its turn at.
     executing: Arc<Mutex<HashSet<i64>>>,
 }
@@ -69,17 +70,16 @@ impl FromRef<Serving> for Registry {
 
 impl Serving {
     pub fn new(registry: Registry, bookings: Bookings, options: Options) -> Result<Self> {
-        options.backend.ensure_available()?;
-        let workers = Workers::start(options.threads)?;
-        let models = ModelCache::new(registry.blobs.clone(), workers.clone(), options);
+        let source = match options.disk_cache.clone() {
+            Some(disk) => WeightSource::Cached(registry.blobs.clone(), disk),
+            None => WeightSource::Store(registry.blobs.clone()),
+        };
         Ok(Self {
             routing: Arc::new(Routing::new(registry.clone())),
-            models: Arc::new(models),
+            engine: Engine::start(source, &options)?,
             admission: Admission::default(),
             registry,
             bookings,
-            workers,
-            fleet_features: Arc::new(Cache::new(32)),
             executing: Arc::default(),
         })
     }
@@ -103,7 +103,7 @@ impl Serving {
             let snapshot = self.routing.snapshot();
             if snapshot.generation != generation {
                 generation = snapshot.generation;
-                let models = self.models.clone();
+                let models = self.engine.models.clone();
                 tokio::task::spawn_blocking(move || models.keep_only(&snapshot.weights()));
             }
         }
@@ -118,6 +118,6 @@ impl Serving {
     pub fn measure(&self) {
         metrics::gauge!("paxcast_routes_staleness_seconds").set(self.staleness());
         self.routing.snapshot().measure();
-        self.models.measure();
+        self.engine.models.measure();
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use paxcast_api::Target;
 use paxcast_api::{Channel, Date, Digest, Key, Lookup, Problem, Resolution, ResolveQuery, problem};
-use paxcast_registry::db::routes::Target;
 use paxcast_registry::releases::{current_release, unknown_channel};
 use paxcast_registry::routes::{Match, Routes};
 use paxcast_registry::{Registry, Result, db};
+use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 
 use crate::Serving;
@@ -63,13 +64,20 @@ pub struct Routing {
     registry: Registry,
     snapshot: ArcSwap<Snapshot>,
     refreshing: Mutex<()>,
+    /// Earlier releases, for the runs that are pinned to them.
+    past: Cache<(Channel, i32), Arc<Table>>,
 }
 
 impl Routing {
     pub fn new(registry: Registry) -> Self {
         let unread =
             Snapshot { generation: 0, seen: -1, read_at: Instant::now(), tables: HashMap::new() };
-        Self { registry, snapshot: ArcSwap::from_pointee(unread), refreshing: Mutex::new(()) }
+        Self {
+            registry,
+            snapshot: ArcSwap::from_pointee(unread),
+            refreshing: Mutex::new(()),
+            past: Cache::new(2),
+        }
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -99,8 +107,11 @@ impl Routing {
     }
 
     pub async fn refresh(&self) -> Result<()> {
+        // A connection that died in silence would otherwise be waited on for hours.
+        const PATIENCE: Duration = Duration::from_secs(30);
         let _turn = self.refreshing.lock().await;
-        self.read().await
+        let read = tokio::time::timeout(PATIENCE, self.read()).await;
+        read.map_err(|_| problem!(Unavailable, "the database did not answer in {PATIENCE:?}"))?
     }
 
     /// A failure leaves the last snapshot in place: no database is not the same as no routes.
@@ -168,11 +179,14 @@ impl Serving {
         {
             return Ok(table.clone());
         }
-        let mut tx = self.registry.begin_snapshot().await?;
-        let current = current_release(&mut tx, channel).await?;
-        let mut routes = db::routes::current_targets(&mut tx, channel).await?;
-        db::routes::move_targets(&mut tx, &mut routes, channel, [current, release]).await?;
-        Ok(Arc::new(Table { channel, release, routes }))
+        let read = async {
+            let mut tx = self.registry.begin_snapshot().await?;
+            let current = current_release(&mut tx, channel).await?;
+            let mut routes = db::routes::current_targets(&mut tx, channel).await?;
+            db::routes::move_targets(&mut tx, &mut routes, channel, [current, release]).await?;
+            Ok(Arc::new(Table { channel, release, routes }))
+        };
+        self.routing.past.get_or_insert_async(&(channel, release), read).await
     }
 
     /// As much of the release in force at a moment as bears on one key.

@@ -116,7 +116,7 @@ impl Serving {
             days: schedule.trigger.days,
             ..NewRun::default()
         };
-        match runs::open(&mut change, &caller, &ledger, &new).await {
+        match runs::open(&mut change, &caller, &ledger, &new, None).await {
             Ok(run) => (schedule.last_run, schedule.last_error) = (Some(run.run), None),
             Err(Error::Refused(problem)) => {
                 tracing::warn!(schedule = %schedule.name, "no run was started: {problem}");

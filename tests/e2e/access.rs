@@ -7,17 +7,19 @@ const EVERYONE: &str = "reader publisher approver auditor admin";
 /// The roles that may call a route; none if it needs no token.
 fn allowed(method: &str, path: &str) -> &'static str {
     match (method, path.trim_start_matches("/v1/")) {
-        (_, "/health/live" | "/health/ready") => "",
+        (_, "/health/live" | "/health/ready" | "/v2/health/live" | "/v2/health/ready") => "",
         ("GET", "log" | "tokens" | "checkpoint" | "evidence") | ("POST", "verify") => {
             "approver auditor admin"
         }
         (
             "GET",
             "datasets/{digest}/content"
+            | "blobs/{digest}"
             | "bookings/events/{flight}"
             | "bookings/imports/{import}/rejects",
         ) => "publisher auditor admin",
         ("GET", _) | ("POST", "predict" | "forecast") => EVERYONE,
+        (_, path) if path.ends_with("/infer") => EVERYONE,
         (_, path)
             if ["/releases", "/rollback", "/reject"].iter().any(|end| path.ends_with(end)) =>
         {

@@ -32,7 +32,7 @@ fn errors_have_one_shape_and_an_id_that_the_log_has_too() {
     let server = world.serve(&[]);
     let items = vec![json!(0); paxcast_api::MAX_BATCH_ITEMS + 1];
     for (reply, expected) in [
-        (server.get("/v2"), (404, "not_found")),
+        (server.get("/v3"), (404, "not_found")),
         (server.get("/v1/predict"), (405, "method_not_allowed")),
         (server.get("/v1/resolve/SU1/Y/M"), (404, "no_route")),
         (server.get("/v1/resolve/SU1/Y/M?departure=soon"), (422, "invalid")),

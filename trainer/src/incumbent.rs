@@ -109,17 +109,18 @@ async fn load(
 impl Standing {
     pub async fn measure(
         source: &Source,
-        channel: Channel,
+        ReleaseId { channel, release }: ReleaseId,
         rehearsal: &Arc<Rehearsal>,
         books: &Arc<[Book]>,
     ) -> Result<Self> {
-        let release = source
+        let current = source
             .client
             .channels()
             .await?
             .iter()
             .find(|found| found.channel == channel)
             .map_or(0, |found| found.release);
+        let release = release.unwrap_or(current);
         let routes = if release > 0 {
             source.client.routes(ReleaseId { channel, release: Some(release) }, None).await?
         } else {

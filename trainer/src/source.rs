@@ -62,12 +62,7 @@ impl Source {
             .client
             .events(flight, &EventsQuery { state: Some(self.state), departures, fares })
             .await?;
-        compute(move || {
-            Records::decode(&bytes)
-                .map(Book::new)
-                .ok_or_else(|| problem!(Internal, "cannot read the bookings of {flight}"))
-        })
-        .await
+        compute(move || Records::decode(&bytes).map(Book::new)).await
     }
 
     pub fn books(&self, flights: Vec<Flight>, need: Need) -> impl Stream<Item = Result<Book>> {

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use paxcast_api::client::{Upload, Uploader};
+use paxcast_api::client::{Client, Upload, Uploader};
 use paxcast_api::*;
 use paxcast_forecasting::{Book, date};
 use serde::Serialize;
 
-use crate::auto::{Contest, Seat, Verdict};
+use crate::auto::{Contest, Rehearsal, Seat, Verdict};
 use crate::families::{Recipe, TRAINING_DAYS, pickup_books};
 use crate::incumbent::{InService, Standing};
 use crate::snapshot::Snapshots;
 use crate::source::Need;
 use crate::task::{Context, RECIPE_TAG, Task};
-use crate::{Plan, Result, Source, compute, in_flight};
+use crate::{Plan, Progress, Result, Source, compute, in_flight};
 
 pub struct Train {
     pub plan: Plan,
@@ -48,52 +48,81 @@ pub struct TrainReport {
     /// Narrower routes that stay in front of the released versions.
     pub shadowing: usize,
     pub versions: Vec<Published>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
 }
+
+/// The rehearsal that chose the champions, and the bookings that it read.
+type Contested = (Arc<Rehearsal>, Arc<[Book]>);
 
 impl Train {
     pub async fn run(self, source: &Source) -> Result<TrainReport> {
-        let mut report =
-            TrainReport { as_of: date(source.today), state: source.state, ..Default::default() };
-        let promotion = match &self.plan {
-            Plan::One(recipe) => {
-                recipe.ensure_available()?;
-                self.publish(source, tasks(source, recipe).boxed_local(), &mut report).await?;
-                Promotion {
-                    versions: report.versions.iter().map(Published::id).collect(),
-                    ..Default::default()
-                }
-            }
-            Plan::Auto(contest) => self.hold(source, contest.clone(), &mut report).await?,
-        };
+        let (mut report, contested) = self.fit(source, Shard::WHOLE, &source.flights).await?;
+        let versions: Vec<_> = report.versions.iter().map(Published::id).collect();
         require!(
-            report.versions.len() + report.failed.len() > 0,
+            versions.len() + report.failed.len() > 0,
             Conflict,
             "no flight operates around {}",
             report.as_of
         );
-        if let Some(channel) = self.promote.filter(|_| !promotion.versions.is_empty()) {
-            let promotion = Promotion {
-                options: ReleaseOptions { reason: self.reason, ..promotion.options },
-                ..promotion
-            };
-            let released = source.client.promote(channel, &promotion).await;
-            report.release = Some(released.map_err(|problem| Problem {
-                message: format!("published, but not released: {problem}"),
-                ..problem
-            })?);
-            if matches!(self.plan, Plan::One(_)) {
-                report.shadowing = count_shadowing(source, channel, &promotion.versions).await?;
-            }
+        self.conclude(source, contested, versions, &mut report).await?;
+        Ok(report)
+    }
+
+    /// Equal for the shards of one job.
+    pub fn digest(&self, only: &[Flight]) -> Digest {
+        Digest::of_json(&(format!("{:?}", self.plan), self.promote, &self.annotations, only))
+    }
+
+    /// Publishes one shard's models. The shard that finishes last releases those of all.
+    pub async fn run_shard(
+        self,
+        client: &Client,
+        join: &JoinJob,
+        only: &[Flight],
+        progress: Progress,
+    ) -> Result<TrainReport> {
+        let Assignment { job, mut flights, .. } = client.join_job(join).await?;
+        let Job { as_of, state, .. } = job;
+        if let release @ Some(_) = job.released.clone() {
+            return Ok(TrainReport { as_of, state, release, job: Some(job), ..Default::default() });
+        }
+        let vantage = Vantage { as_of: Some(as_of), state: Some(state) };
+        let source = Source::open(client, vantage, only, progress).await?;
+        flights.retain(|flight| source.flights.binary_search(flight).is_ok());
+        let (mut report, contested) = self.fit(&source, join.shard, &flights).await?;
+        let versions = report.versions.iter().map(Published::id).collect();
+        let JobProgress { job, versions } =
+            client.finish_shard(job.job, &ShardDone { index: join.shard.index, versions }).await?;
+        report.job = Some(job);
+        if let Some(versions) = versions {
+            self.conclude(&source, contested, versions, &mut report).await?;
         }
         Ok(report)
     }
 
-    async fn hold(
+    /// `flights` are the shard's share of the source's.
+    async fn fit(
         &self,
         source: &Source,
-        contest: Contest,
-        report: &mut TrainReport,
-    ) -> Result<Promotion> {
+        shard: Shard,
+        flights: &[Flight],
+    ) -> Result<(TrainReport, Option<Contested>)> {
+        let mut report =
+            TrainReport { as_of: date(source.today), state: source.state, ..Default::default() };
+        let contest = match &self.plan {
+            Plan::One(recipe) => {
+                recipe.ensure_available()?;
+                self.publish(
+                    source,
+                    tasks(source, recipe, shard, flights).boxed_local(),
+                    &mut report,
+                )
+                .await?;
+                return Ok((report, None));
+            }
+            Plan::Auto(contest) => contest.clone(),
+        };
         require!(
             !contest.candidates.is_empty(),
             Invalid,
@@ -107,33 +136,57 @@ impl Train {
             let books = books.clone();
             Arc::new(compute(move || contest.rehearse(&books, today)).await?)
         };
-        let standing =
-            Standing::measure(source, self.promote.unwrap_or_default(), &rehearsal, &books).await?;
+
         let mut models = BTreeMap::<_, Vec<_>>::new();
         for Seat { scope, candidate, fitted_for } in rehearsal.seats(&books, today) {
             models.entry((candidate, fitted_for)).or_default().push(scope);
         }
-        let (snapshots, total) = (Arc::new(Snapshots::new(books)), models.len());
-        let tasks =
-            models.into_iter().enumerate().map(|(done, ((candidate, fitted_for), scopes))| {
-                (source.progress)("Training", done, total);
-                let recipe = rehearsal.recipes[candidate].clone();
-                Ok(Task {
-                    recipe,
-                    snapshots: snapshots.clone(),
-                    fitted_for,
-                    scopes,
-                    rehearsal: Some(rehearsal.clone()),
-                })
-            });
-        self.publish(source, stream::iter(tasks), report).await?;
-        let promotion = standing.promotion(
-            &report.versions.iter().map(Published::id).collect::<Vec<_>>(),
-            &source.flights,
-        );
-        (report.verdict, report.in_service) =
-            (Some(rehearsal.verdict.clone()), Some(standing.report));
-        Ok(promotion)
+        let (snapshots, total) = (Arc::new(Snapshots::new(books.clone())), models.len());
+        let own = models.into_iter().enumerate().filter(|(place, _)| shard.takes(*place));
+        let tasks = own.map(|(done, ((candidate, fitted_for), scopes))| {
+            (source.progress)("Training", done, total);
+            let (recipe, snapshots) = (rehearsal.recipes[candidate].clone(), snapshots.clone());
+            Ok(Task { recipe, snapshots, fitted_for, scopes, rehearsal: Some(rehearsal.clone()) })
+        });
+        self.publish(source, stream::iter(tasks), &mut report).await?;
+        report.verdict = Some(rehearsal.verdict.clone());
+        Ok((report, Some((rehearsal, books))))
+    }
+
+    /// Compares champions with what is in service, and releases what was asked for.
+    async fn conclude(
+        &self,
+        source: &Source,
+        contested: Option<Contested>,
+        versions: Vec<VersionId>,
+        report: &mut TrainReport,
+    ) -> Result<()> {
+        let mut promotion = Promotion { versions, ..Default::default() };
+        if let Some((rehearsal, books)) = &contested {
+            let against = ReleaseId {
+                channel: self.promote.unwrap_or_default(),
+                release: report.job.as_ref().map(|job| job.release),
+            };
+            let standing = Standing::measure(source, against, rehearsal, books).await?;
+            promotion = standing.promotion(&promotion.versions, &source.flights);
+            report.in_service = Some(standing.report);
+        }
+        let Some(channel) = self.promote.filter(|_| !promotion.versions.is_empty()) else {
+            return Ok(());
+        };
+        promotion.options.reason = self.reason.clone();
+        let released = match &report.job {
+            Some(job) => source.client.release_job(job.job, &promotion).await,
+            None => source.client.promote(channel, &promotion).await,
+        };
+        report.release = Some(released.map_err(|problem| Problem {
+            message: format!("published, but not released: {problem}"),
+            ..problem
+        })?);
+        if contested.is_none() {
+            report.shadowing = count_shadowing(source, channel, &promotion.versions).await?;
+        }
+        Ok(())
     }
 
     /// Publishes each model as soon as it is fitted, so that an interrupted command loses little.
@@ -196,13 +249,22 @@ impl Train {
 }
 
 /// One family's tasks. A flight's bookings are in memory only while its own models are fitted.
-fn tasks<'a>(source: &'a Source, recipe: &'a Recipe) -> impl Stream<Item = Result<Task>> + 'a {
+fn tasks<'a>(
+    source: &'a Source,
+    recipe: &'a Recipe,
+    shard: Shard,
+    flights: &[Flight],
+) -> impl Stream<Item = Result<Task>> + use<'a> {
     let (today, started) = (source.today, Arc::new(AtomicUsize::new(0)));
     let need = Need::since(today - TRAINING_DAYS, matches!(recipe, Recipe::Pooled(_)));
-    let groups: Vec<_> = if recipe.is_per_flight() {
-        source.flights.iter().copied().map(Some).collect()
-    } else {
-        vec![None]
+    // Where fitting dwarfs reading, shards deal out the models themselves, which is more even.
+    let (flights, dealing) = match recipe {
+        Recipe::Autoformer(_) => (&source.flights[..], shard),
+        _ => (flights, Shard::WHOLE),
+    };
+    let groups: Vec<_> = match recipe.is_per_flight() {
+        true => flights.iter().copied().map(Some).collect(),
+        false => shard.takes(0).then_some(None).into_iter().collect(),
     };
     let total = groups.len();
     let load = move |flight: Option<Flight>| async move {
@@ -241,7 +303,15 @@ fn tasks<'a>(source: &'a Source, recipe: &'a Recipe) -> impl Stream<Item = Resul
             };
             stream::iter(scopes).map(task)
         };
-    stream::iter(groups).map(load).buffered(in_flight()).map_ok(of_group).try_flatten()
+    stream::iter(groups)
+        .map(load)
+        .buffered(in_flight())
+        .map_ok(of_group)
+        .try_flatten()
+        .enumerate()
+        .filter_map(move |(place, task)| {
+            std::future::ready((task.is_err() || dealing.takes(place)).then_some(task))
+        })
 }
 
 async fn count_shadowing(

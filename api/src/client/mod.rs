@@ -2,6 +2,7 @@
 
 mod audit;
 mod forecasts;
+mod jobs;
 mod registry;
 mod transfer;
 mod upload;

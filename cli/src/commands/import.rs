@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::publish::ThenPromote;
 use super::releases::describe_release;
 use crate::output::{Output, Progress, as_problem, count, joined, printable};
-use crate::upload::{Describe, Pattern, Preparer, discover};
+use crate::upload::{Describe, Listed, Pattern, Preparer, discover, read_list};
 
 #[derive(Default, clap::Args)]
 pub struct Import {
@@ -19,6 +19,9 @@ pub struct Import {
     /// How paths below it name their scope; * matches anything within one level
     #[arg(long, default_value = "{flight}/{cabin}/{class}")]
     pub pattern: String,
+    /// A file of JSON lines that lists the models instead: scope and path, and perhaps datasets, tags, metrics, cutoff and series
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["pattern", "cabin"])]
+    pub list: Option<PathBuf>,
     /// The cabin of every model, where the paths do not name one
     #[arg(long)]
     pub cabin: Option<String>,
@@ -82,7 +85,10 @@ impl Import {
     }
 
     pub async fn execute(self, client: &Client) -> Result<Report> {
-        let found = discover(&self.dir, &Pattern::new(&self.pattern, self.cabin)?)?;
+        let found = match &self.list {
+            Some(list) => read_list(list)?,
+            None => discover(&self.dir, &Pattern::new(&self.pattern, self.cabin)?)?,
+        };
         let name = |path: &PathBuf| {
             Some(path.to_string_lossy())
                 .filter(|p| !p.is_empty())
@@ -106,10 +112,10 @@ impl Import {
         );
         let total = found.models.len();
         let preparer = Arc::new(Preparer::new(self.describe, self.dry_run)?);
-        let read = move |(path, scope): (PathBuf, Scope)| {
-            let (preparer, folder, path) = (preparer.clone(), name(&path), self.dir.join(path));
+        let read = move |model: Listed| {
+            let (preparer, dir) = (preparer.clone(), self.dir.clone());
             tokio::task::spawn_blocking(move || {
-                (folder, preparer.prepare(scope, &path).map_err(|e| as_problem(&e)))
+                (name(&model.path), preparer.prepare(&dir, &model).map_err(|e| as_problem(&e)))
             })
         };
         let readers = std::thread::available_parallelism().map_or(2, |cores| cores.get() + 1);

@@ -15,6 +15,7 @@ mod releases;
 mod runs;
 mod schedules;
 mod serve;
+mod shards;
 mod tokens;
 mod train;
 mod upkeep;

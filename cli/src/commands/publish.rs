@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::releases::describe_release;
 use crate::output::Output;
-use crate::upload::{Describe, Preparer};
+use crate::upload::{Describe, Listed, Preparer};
 
 #[derive(clap::Args)]
 pub struct Publish {
@@ -54,7 +54,8 @@ struct Report {
 
 impl Publish {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        let upload = Preparer::new(self.describe, false)?.prepare(self.scope, &self.path)?;
+        let upload = Preparer::new(self.describe, false)?
+            .prepare("".as_ref(), &Listed::new(self.scope, self.path))?;
         let published = Uploader::new(client, true)
             .publish(vec![upload])
             .await?

@@ -1,14 +1,19 @@
+use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use paxcast_api::client::Client;
-use paxcast_api::{Channel, FileFormat, NewRun, Run, RunFailure, RunRetention, RunStatus};
+use paxcast_api::*;
+use paxcast_serving::Options;
+use paxcast_serving::runs::work_on_shard;
 use paxcast_tables::Format;
 use serde::Serialize;
 
 use super::Limit;
 use super::bookings::AsOf;
+use super::shards::{Sharding, describe_job};
 use crate::output::{Output, Progress, count, details, joined, moment, or_blank};
 
 #[derive(Default, clap::Args)]
@@ -27,13 +32,21 @@ pub struct Start {
     /// Also write every day's figures to this .csv or .parquet file
     #[arg(long, short, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub sharding: Sharding,
+    /// Threads of this shard [default: one for each core]
+    #[arg(long, value_name = "N", requires = "shard")]
+    pub workers: Option<NonZeroUsize>,
 }
 
 #[derive(Serialize)]
 pub struct Report {
     #[serde(flatten)]
     pub run: Run,
+    /// A shard lists those of its own flights.
     pub failures: Vec<RunFailure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<Job>,
 }
 
 fn file_format(path: &Path) -> Result<FileFormat> {
@@ -54,7 +67,10 @@ impl Start {
             days: self.days,
             allow_later_cutoff: self.allow_later_cutoff,
         };
-        let report = follow(client, client.start_run(&new).await?).await?;
+        let report = match self.sharding.join(Work::Run(new.clone())) {
+            Some(join) => do_shard(client, &join, self.workers).await?,
+            None => follow(client, client.start_run(&new).await?).await?,
+        };
         if let Some((path, format)) =
             self.out.zip(format).filter(|_| report.run.status == RunStatus::Complete)
         {
@@ -62,6 +78,25 @@ impl Start {
         }
         Ok(report)
     }
+}
+
+async fn do_shard(
+    client: &Client,
+    join: &JoinJob,
+    workers: Option<NonZeroUsize>,
+) -> Result<Report> {
+    let (assignment, usual) = (client.join_job(join).await?, Options::default());
+    let options = Options { threads: workers.unwrap_or(usual.threads), ..usual };
+    let mut progress = Progress::new("Forecasting flights", assignment.remaining.len() as u64);
+    let worked = work_on_shard(client, &assignment, &options, |done| progress.set(done as u64));
+    worked.await.map_err(Problem::from).context("the shard stopped; run it again to resume")?;
+    let done = ShardDone { index: join.shard.index, versions: Vec::new() };
+    let job = client.finish_shard(assignment.job.job, &done).await?.job;
+    let run = client.run(job.run.context("the job is not a run")?).await?;
+    let (mut failures, own) =
+        (client.run_failures(run.run).await?, HashSet::<_>::from_iter(assignment.flights));
+    failures.retain(|failure| own.contains(&failure.key.flight));
+    Ok(Report { run, failures, job: Some(job) })
 }
 
 async fn follow(client: &Client, mut run: Run) -> Result<Report> {
@@ -75,12 +110,14 @@ async fn follow(client: &Client, mut run: Run) -> Result<Report> {
         run = client.run(run.run).await?;
         progress.set(run.flights_done as u64);
     }
-    Ok(Report { failures: client.run_failures(run.run).await?, run })
+    Ok(Report { failures: client.run_failures(run.run).await?, run, job: None })
 }
 
 impl Report {
     fn conclude(&self, out: &Output) {
-        if self.run.status != RunStatus::Complete || !self.failures.is_empty() {
+        if matches!(self.run.status, RunStatus::Failed | RunStatus::Cancelled)
+            || !self.failures.is_empty()
+        {
             out.fail();
         }
         out.show(self, Self::describe);
@@ -88,7 +125,7 @@ impl Report {
 
     pub fn describe(&self) -> String {
         const SHOWN: usize = 20;
-        let Self { run, failures } = self;
+        let Self { run, failures, job } = self;
         let mut reasons: Vec<_> = failures
             .iter()
             .take(SHOWN)
@@ -129,6 +166,7 @@ impl Report {
                     count(run.flights, "flight")
                 ),
             ),
+            ("Shards", or_blank(job.as_ref().map(describe_job))),
             ("Cut-offs", or_blank((run.keys_without_cutoff > 0).then_some(unknown))),
             (
                 "Override",
@@ -218,7 +256,11 @@ impl Runs {
                 },
             ),
             Action::Show { run } => out.show(
-                &Report { run: client.run(run).await?, failures: client.run_failures(run).await? },
+                &Report {
+                    run: client.run(run).await?,
+                    failures: client.run_failures(run).await?,
+                    job: None,
+                },
                 Report::describe,
             ),
             Action::Cancel { run } => {

@@ -1,9 +1,11 @@
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use paxcast_models::{Backend, Device};
-use paxcast_serving::Options;
+use paxcast_serving::{DiskCache, Options};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::output::Output;
 use crate::server::Server;
 use crate::session::Storage;
-use crate::settings::Settings;
+use crate::settings::{Settings, create_private, given};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -22,6 +24,12 @@ pub struct Serve {
     /// The most memory that loaded models may take
     #[arg(long, env = "PAXCAST_CACHE_SIZE", default_value = "2GiB", value_name = "SIZE")]
     cache_size: ByteSize,
+    /// The most disk that copies of weights from S3 may take; 0 for none
+    #[arg(long, env = "PAXCAST_DISK_CACHE_SIZE", default_value = "10GiB", value_name = "SIZE")]
+    disk_cache_size: ByteSize,
+    /// Where they lie [default: cache in the data directory]
+    #[arg(long, env = "PAXCAST_DISK_CACHE_DIR", value_name = "DIR")]
+    disk_cache_dir: Option<PathBuf>,
     /// Threads that run models [default: one for each core]
     #[arg(long, env = "PAXCAST_THREADS", value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -34,6 +42,20 @@ pub struct Serve {
 }
 
 impl Serve {
+    fn disk_cache(&self, settings: &Settings) -> Result<Option<Arc<DiskCache>>> {
+        if self.disk_cache_size.0 == 0
+            || !given(&settings.store_url).is_some_and(|url| url.starts_with("s3:"))
+        {
+            return Ok(None);
+        }
+        let folder = match &self.disk_cache_dir {
+            Some(folder) => folder.clone(),
+            None => settings.data_directory()?.join("cache"),
+        };
+        create_private(&folder)?;
+        Ok(Some(Arc::new(DiskCache::open(&folder, self.disk_cache_size.0)?)))
+    }
+
     pub async fn run(self, settings: &Settings, out: &Output) -> Result<()> {
         let backend =
             if self.backend == "torch" { Backend::Torch(self.device) } else { Backend::Native };
@@ -43,10 +65,16 @@ impl Serve {
         );
         let stop = on_signal()?;
         let storage = Storage::open(settings).await?;
+        let disk_cache = self.disk_cache(settings).unwrap_or_else(|error| {
+            tracing::warn!("weights are not cached on disk: {error:#}");
+            None
+        });
         let threads = self.threads.unwrap_or(Options::default().threads);
-        let server =
-            Server::prepare(&storage, Options { cache_bytes: self.cache_size.0, threads, backend })
-                .await?;
+        let server = Server::prepare(
+            &storage,
+            Options { cache_bytes: self.cache_size.0, threads, backend, disk_cache },
+        )
+        .await?;
         let listener = TcpListener::bind(&self.listen).await;
         let listener = listener.with_context(|| {
             format!("cannot listen on {}; choose another address with --listen", self.listen)

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use paxcast_api::client::Client;
-use paxcast_api::{DateRange, Flight, Scores, Vantage};
+use paxcast_api::{DateRange, Flight, Scores, Vantage, Work};
 use paxcast_trainer::{BacktestReport, Failure, Held, Source, TrainReport, features};
 use serde_json::json;
 
@@ -10,6 +10,7 @@ use super::bookings::AsOf;
 use super::publish::ThenPromote;
 use super::recipe::{self, What};
 use super::releases::describe_release;
+use super::shards::{Sharding, describe_job};
 use crate::output::{
     Output, Progress, SCORE_COLUMNS, count, figure, joined, score_cells, wide_table, write_table,
 };
@@ -25,6 +26,8 @@ pub struct Train {
     pub labels: Labels,
     #[command(flatten)]
     pub what: What,
+    #[command(flatten)]
+    pub sharding: Sharding,
 }
 
 impl Train {
@@ -46,12 +49,15 @@ impl Train {
             annotations,
             revision: env!("PAXCAST_REVISION").into(),
         };
-        Ok(train
-            .run(
-                &Source::open(client, self.as_of.into(), &self.what.flight, Progress::staged())
-                    .await?,
-            )
-            .await?)
+        let (channel, as_of) = (promote.unwrap_or_default(), self.as_of.as_of);
+        let work = Work::Train { channel, as_of, settings: train.digest(&self.what.flight) };
+        let (only, progress) = (&self.what.flight, Progress::staged());
+        Ok(match self.sharding.join(work) {
+            Some(join) => train.run_shard(client, &join, only, progress).await?,
+            None => {
+                train.run(&Source::open(client, self.as_of.into(), only, progress).await?).await?
+            }
+        })
     }
 }
 
@@ -120,6 +126,7 @@ pub fn describe_training(report: &TrainReport) -> String {
         "Published {versions}: {} new, {} unchanged. {failed} failed.",
         report.created, report.unchanged
     ));
+    lines.extend(report.job.iter().map(|job| describe_job(job) + "."));
     lines.extend(report.release.iter().map(describe_release));
     lines.extend((report.shadowing > 0).then(|| {
         format!(

@@ -2,6 +2,7 @@
 
 use axum::Router;
 use paxcast_api::*;
+use paxcast_serving::http::InferenceError;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
@@ -16,7 +17,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
     ),
     security(("token" = [])),
     // Types that only parameters name are not collected with their routes.
-    components(schemas(AnswerFormat, Breakdown, ErrorBody, Subject, EventKind, FileFormat, Overlap, ReleaseId, VersionId)),
+    components(schemas(AnswerFormat, Breakdown, ErrorBody, Subject, EventKind, FileFormat, InferenceError, Overlap, ReleaseId, VersionId)),
 )]
 struct Preamble;
 
@@ -24,11 +25,14 @@ pub fn router(routes: openapi::OpenApi) -> Router {
     let mut description = Preamble::openapi().merge_from(routes);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
-    let error = ResponseBuilder::new()
-        .description("An error, with a stable code")
-        .content("application/json", Content::new(Some(Ref::from_schema_name(ErrorBody::name()))))
-        .build();
-    for item in description.paths.paths.values_mut() {
+    for (path, item) in &mut description.paths.paths {
+        let shape =
+            if InferenceError::covers(path) { InferenceError::name() } else { ErrorBody::name() };
+        let content = Content::new(Some(Ref::from_schema_name(shape)));
+        let error = ResponseBuilder::new()
+            .description("An error")
+            .content("application/json", content)
+            .build();
         let operations =
             [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete];
         for operation in operations.into_iter().flatten() {

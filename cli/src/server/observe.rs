@@ -9,6 +9,7 @@ use axum::response::Response;
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
 use paxcast_api::Problem;
 use paxcast_registry::http::REQUEST_ID;
+use paxcast_serving::http::InferenceError;
 
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -28,8 +29,9 @@ pub async fn observe(request: Request, next: Next) -> Response {
     let route =
         request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
     // Reads come by the ten thousand a second, and a line for each would halve that.
-    let is_routine =
-        method == Method::GET || matches!(route.as_str(), "/v1/predict" | "/v1/forecast");
+    let is_routine = method == Method::GET
+        || matches!(route.as_str(), "/v1/predict" | "/v1/forecast")
+        || InferenceError::covers(&route);
 
     let mut response = REQUEST_ID.scope(id.clone(), next.run(request)).await;
 
@@ -55,7 +57,7 @@ pub async fn observe(request: Request, next: Next) -> Response {
         _ => log!(info),
     }
     response.headers_mut().insert(X_REQUEST_ID, id);
-    response
+    if InferenceError::covers(uri.path()) { InferenceError::reshape(response) } else { response }
 }
 
 fn new_id() -> HeaderValue {

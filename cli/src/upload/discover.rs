@@ -1,11 +1,14 @@
 //! Walks a fleet's folders, and accounts for every one of them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use paxcast_api::{Problem, Scope, problem};
+use anyhow::{Context, Result, ensure};
+use paxcast_api::{DatasetRole, Date, Problem, Scope, problem};
 use paxcast_models::neuralforecast::Folder;
+use serde::Deserialize;
 use walkdir::WalkDir;
 
 use super::Pattern;
@@ -13,11 +16,46 @@ use super::Pattern;
 /// Paths are relative to the root.
 #[derive(Default)]
 pub struct Found {
-    pub models: Vec<(PathBuf, Scope)>,
+    pub models: Vec<Listed>,
     /// Folders that hold or should hold a model, but give no scope.
     pub failed: Vec<(PathBuf, Problem)>,
     /// Folders that neither match the pattern nor hold a model.
     pub unmatched: Vec<PathBuf>,
+}
+
+/// A model's files, and what is said of this model alone.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Listed {
+    pub scope: Scope,
+    pub path: PathBuf,
+    #[serde(default)]
+    pub datasets: BTreeMap<DatasetRole, PathBuf>,
+    #[serde(default)]
+    pub tags: BTreeMap<String, Option<String>>,
+    #[serde(default)]
+    pub metrics: BTreeMap<String, Option<f64>>,
+    pub cutoff: Option<Date>,
+    pub series: Option<String>,
+}
+
+impl Listed {
+    pub fn new(scope: Scope, path: PathBuf) -> Self {
+        let (datasets, tags, metrics) = Default::default();
+        Self { scope, path, datasets, tags, metrics, cutoff: None, series: None }
+    }
+}
+
+pub fn read_list(file: &Path) -> Result<Found> {
+    let read = || {
+        let lines = serde_json::Deserializer::from_reader(BufReader::new(File::open(file)?));
+        anyhow::Ok(lines.into_iter().collect::<Result<Vec<_>, _>>()?)
+    };
+    let models = read().with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(!models.is_empty(), "{} lists no model", file.display());
+    let mut found = Found { models, ..Found::default() };
+    found.refuse_rivals();
+    Ok(found)
 }
 
 pub fn discover(root: &Path, pattern: &Pattern) -> Result<Found> {
@@ -50,7 +88,7 @@ pub fn discover(root: &Path, pattern: &Pattern) -> Result<Found> {
             leaves.remove(&parent);
         }
         match scope {
-            Some(Ok(scope)) => found.models.push((path, scope)),
+            Some(Ok(scope)) => found.models.push(Listed::new(scope, path)),
             Some(Err(problem)) => found.failed.push((path, problem)),
             None if is_hidden => {}
             None if is_folder => _ = leaves.insert(path),
@@ -69,10 +107,12 @@ impl Found {
     /// `SU100` beside `su0100` would make the later one the latest by accident.
     fn refuse_rivals(&mut self) {
         let mut paths = HashMap::<Scope, Vec<PathBuf>>::new();
-        for (path, scope) in &self.models {
+        for Listed { path, scope, .. } in &self.models {
             paths.entry(*scope).or_default().push(path.clone());
         }
-        for (path, scope) in self.models.extract_if(.., |(_, scope)| paths[scope].len() > 1) {
+        for Listed { path, scope, .. } in
+            self.models.extract_if(.., |model| paths[&model.scope].len() > 1)
+        {
             let rival =
                 paths[&scope].iter().find(|other| **other != path).unwrap_or(&path).display();
             let problem = problem!(

@@ -4,6 +4,6 @@ mod discover;
 mod pattern;
 mod prepare;
 
-pub use discover::discover;
+pub use discover::{Listed, discover, read_list};
 pub use pattern::Pattern;
 pub use prepare::{Describe, Labels, Preparer, hash};

@@ -114,42 +114,52 @@ impl Preparer {
         Ok(Self { describe, datasets, always_try_out })
     }
 
-    pub fn prepare(&self, scope: Scope, path: &Path) -> Result<Upload> {
-        let describe = &self.describe;
+    /// The model's paths are relative to `root`.
+    pub fn prepare(&self, root: &Path, model: &super::Listed) -> Result<Upload> {
+        let (describe, scope, path) = (&self.describe, model.scope, &root.join(&model.path));
+        let mut annotations = describe.labels.edit();
+        annotations.tags.extend(model.tags.clone());
+        annotations.metrics.extend(model.metrics.clone());
         let manifest = Manifest {
             family: describe.family.unwrap_or(Family::Autoformer),
             hyperparameters: Default::default(),
             weights: None,
             input_kind: describe.input,
             datasets: Vec::new(),
-            cutoff: describe.cutoff,
+            cutoff: model.cutoff.or(describe.cutoff),
             code_revision: describe.code_revision.clone(),
             library_version: describe.library_version.clone(),
             sources: Vec::new(),
         };
-        let version = NewVersion {
-            scope,
-            manifest,
-            annotations: describe.labels.edit(),
-            hash_only: describe.hash_only,
-        };
+        let version = NewVersion { scope, manifest, annotations, hash_only: describe.hash_only };
         let mut upload = Upload { version, contents: Default::default() };
         for (dataset, content) in &self.datasets {
             upload.add_dataset(dataset.clone(), content.clone());
         }
+        for (role, path) in &model.datasets {
+            let (dataset, content) = dataset(*role, &root.join(path))?;
+            upload.add_dataset(dataset, content);
+        }
         match upload.version.manifest.family {
             Family::External => self.add_files(&mut upload, path)?,
-            _ => self.add_autoformer(&mut upload, path)?,
+            _ => self.add_autoformer(&mut upload, path, model.series.as_deref())?,
         }
         Ok(upload)
     }
 
-    fn add_autoformer(&self, upload: &mut Upload, path: &Path) -> Result<()> {
+    fn add_autoformer(
+        &self,
+        upload: &mut Upload,
+        path: &Path,
+        own_series: Option<&str>,
+    ) -> Result<()> {
         let refused = |error| Problem::from(paxcast_registry::Error::from(error));
         let Describe { model, library_version, series, .. } = &self.describe;
         let folder = Folder::open(path, model.as_deref()).map_err(refused)?;
-        let hints =
-            Hints { library_version: library_version.as_deref(), series: series.as_deref() };
+        let hints = Hints {
+            library_version: library_version.as_deref(),
+            series: own_series.or(series.as_deref()),
+        };
         let converted = folder.convert(hints).map_err(refused)?;
         let mut sources: Vec<_> = (folder.companions.iter().chain([&folder.model]))
             .map(|file| SourceFile {

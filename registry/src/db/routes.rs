@@ -1,8 +1,5 @@
 use futures::TryStreamExt;
-use paxcast_api::{
-    Channel, Date, DateRange, Digest, Family, InService, InputKind, Lookup, RouteChange, Scope,
-    VersionId,
-};
+use paxcast_api::{Channel, DateRange, InService, Lookup, RouteChange, Scope, Target, VersionId};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Result, Row, query, query_as};
 
@@ -61,17 +58,6 @@ pub async fn serving(db: &mut PgConnection, id: VersionId) -> Result<Vec<InServi
     query_as(sql).bind(id.scope).bind(id.version).fetch_all(db).await
 }
 
-/// All that serving needs to know of a version.
-#[derive(Debug, Clone, Copy, PartialEq, FromRow)]
-pub struct Target {
-    pub version: i32,
-    pub digest: Digest,
-    pub family: Family,
-    pub weights: Option<Digest>,
-    pub input_kind: Option<InputKind>,
-    pub cutoff: Option<Date>,
-}
-
 /// Follows routes `r` to their versions. The lateral join keeps the work in proportion to the
 /// routes, however many versions there are.
 macro_rules! targets_of {
@@ -84,10 +70,12 @@ macro_rules! targets_of {
     };
 }
 
+fn target(row: &PgRow) -> Result<Option<Target>> {
+    row.try_get::<Option<i32>, _>("version")?.map(|_| Target::from_row(row)).transpose()
+}
+
 fn set_target(routes: &mut Routes<Target>, row: &PgRow) -> Result<()> {
-    let target =
-        row.try_get::<Option<i32>, _>("version")?.map(|_| Target::from_row(row)).transpose()?;
-    routes.set(row.try_get(0)?, row.try_get(1)?, target);
+    routes.set(row.try_get(0)?, row.try_get(1)?, target(row)?);
     Ok(())
 }
 
@@ -150,5 +138,22 @@ pub async fn targets_near(
     for row in query(sql).bind(channel).bind(release).bind(scopes).fetch_all(db).await? {
         set_target(&mut routes, &row)?;
     }
+    Ok(routes)
+}
+
+/// Those of the scopes that have any version, in their order, each with its version of this number.
+pub async fn numbered_targets(
+    db: &sqlx::PgPool,
+    scopes: &[Scope],
+    number: i32,
+) -> Result<Vec<(Scope, Option<Target>)>> {
+    let sql = targets_of!(
+        "SELECT scope, '..' AS departures, $2 AS version FROM scopes WHERE scope = ANY($1) AND last_version > 0"
+    );
+    let mut routes = Vec::new();
+    for row in query(sql).bind(scopes).bind(number).fetch_all(db).await? {
+        routes.push((row.try_get(0)?, target(&row)?));
+    }
+    routes.sort_by_key(|(scope, _)| scopes.iter().position(|known| known == scope));
     Ok(routes)
 }

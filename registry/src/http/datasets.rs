@@ -41,6 +41,17 @@ pub async fn download_dataset(
     download(&registry, digest).await
 }
 
+/// Download any stored file by its digest
+#[utoipa::path(get, path = "/v1/blobs/{digest}", tag = "versions", params(("digest" = Digest, Path)),
+    responses((status = OK, content_type = "application/octet-stream")))]
+pub async fn download_blob(
+    State(registry): State<Registry>,
+    _: Allowed<ReadData>,
+    Path(digest): Path<Digest>,
+) -> Result<Response> {
+    download(&registry, digest).await
+}
+
 pub async fn download(registry: &Registry, digest: Digest) -> Result<Response> {
     if db::blobs::sizes(&registry.pool, &[digest]).await?.is_empty() {
         require!(
@@ -48,7 +59,7 @@ pub async fn download(registry: &Registry, digest: Digest) -> Result<Response> {
             Freed,
             "gc has freed the bytes of {digest}; publishing them again restores them"
         );
-        Err(problem!(NotFound, "only the hash of {digest} is kept, not its bytes"))?;
+        Err(problem!(NotFound, "the bytes of {digest} are not stored, only the hash at most"))?;
     }
     let (size, chunks) = registry.blobs.stream(digest).await?;
     let headers =

@@ -29,7 +29,7 @@ pub fn router(registry: Registry) -> OpenApiRouter {
         .routes(routes!(versions::download_file))
         .routes(routes!(versions::compare_versions))
         .routes(routes!(publish::find_missing_blobs))
-        .routes(routes!(publish::upload_blob))
+        .routes(routes!(publish::upload_blob, datasets::download_blob))
         .routes(routes!(datasets::list_datasets))
         .routes(routes!(datasets::show_dataset))
         .routes(routes!(datasets::download_dataset))

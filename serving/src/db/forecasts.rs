@@ -13,7 +13,7 @@ pub async fn insert(db: &mut PgConnection, run: i64, result: &FlightResult) -> R
     if query(sql)
         .bind(run)
         .bind(flight)
-        .bind(result.digest)
+        .bind(result.digest())
         .execute(&mut *db)
         .await?
         .rows_affected()
@@ -34,7 +34,7 @@ pub async fn insert(db: &mut PgConnection, run: i64, result: &FlightResult) -> R
         .field(&row.key_versions)
         .field(&row.finals)
         .field(row.days_digest);
-        days.row(4).field(run).field(flight).field(row.departure).field(figures);
+        days.row(4).field(run).field(flight).field(row.departure).field(&figures[..]);
     }
     for RunFailure { key, code, message } in &result.failures {
         failures.row(4).field(run).field(key).field(code).field(message);

@@ -24,7 +24,7 @@ pub async fn try_claim(db: &mut PgConnection, run: i64) -> Result<bool> {
 }
 
 pub async fn running_alike(db: &mut PgConnection, run: &Run) -> Result<Option<Run>> {
-    let sql = "SELECT * FROM runs WHERE status = 'running'
+    let sql = "SELECT * FROM runs WHERE status = 'running' AND NOT EXISTS (SELECT FROM jobs WHERE run = runs.run)
                AND (channel, release, state, as_of, days, allow_later_cutoff) = ($1, $2, $3, $4, $5, $6)";
     (query_as(sql)
         .bind(run.channel)
@@ -121,8 +121,11 @@ pub async fn latest(db: &PgPool, channel: Channel) -> Result<Option<i64>> {
         .await
 }
 
+/// Those that are the servers' own work, and not that of shards.
 pub async fn running(db: &PgPool) -> Result<Vec<i64>> {
-    query_scalar("SELECT run FROM runs WHERE status = 'running'").fetch_all(db).await
+    query_scalar("SELECT run FROM runs WHERE status = 'running' EXCEPT SELECT run FROM jobs")
+        .fetch_all(db)
+        .await
 }
 
 /// Runs that ended without completing, and complete ones beyond their channel's newest `keep`.

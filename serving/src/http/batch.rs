@@ -27,18 +27,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Serving> for Admitted<T> 
     type Rejection = Error;
 
     async fn from_request(request: Request, serving: &Serving) -> Result<Self> {
-        const UNSTATED_BYTES: usize = 4 << 20;
-        let length = content_length(&request, MAX_BATCH_BYTES)?;
-        let mut ticket = match serving.admission.admit(length.unwrap_or(UNSTATED_BYTES)) {
-            Ok(ticket) => ticket,
-            Err(overloaded) => {
-                // Many clients read no reply until they have sent everything.
-                let chunks = body_chunks(request.into_body(), MAX_BATCH_BYTES);
-                chunks.try_for_each(async |_| Ok(())).await?;
-                return Err(overloaded.into());
-            }
-        };
-        let body = read_body(request, MAX_BATCH_BYTES).await?;
+        let (body, mut ticket) = admit(serving, request).await?;
         off_the_runtime(body.len() > 64 << 10, move || {
             let ForecastBatch::<&RawValue> { channel, as_of, items } = parse_json(&body)?;
             require!(
@@ -54,12 +43,28 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Serving> for Admitted<T> 
     }
 }
 
+/// Reads a body, if the server has room for it.
+pub async fn admit(serving: &Serving, request: Request) -> Result<(Vec<u8>, Ticket)> {
+    const UNSTATED_BYTES: usize = 4 << 20;
+    let length = content_length(&request, MAX_BATCH_BYTES)?;
+    let ticket = match serving.admission.admit(length.unwrap_or(UNSTATED_BYTES)) {
+        Ok(ticket) => ticket,
+        Err(overloaded) => {
+            // Many clients read no reply until they have sent everything.
+            let chunks = body_chunks(request.into_body(), MAX_BATCH_BYTES);
+            chunks.try_for_each(async |_| Ok(())).await?;
+            return Err(overloaded.into());
+        }
+    };
+    Ok((read_body(request, MAX_BATCH_BYTES).await?, ticket))
+}
+
 /// Writes a reply of `items` results.
 pub async fn reply(items: usize, reply: impl Serialize + Send + 'static) -> Result<Response> {
     off_the_runtime(items > 64, || Json(reply).into_response()).await
 }
 
-async fn off_the_runtime<T: Send + 'static>(
+pub async fn off_the_runtime<T: Send + 'static>(
     is_long: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {

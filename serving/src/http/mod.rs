@@ -1,14 +1,19 @@
 //! The routes that resolve keys, run models, and manage runs.
 
 mod batch;
+mod jobs;
 mod models;
+mod open_inference;
 mod runs;
 mod schedules;
+mod tensors;
 
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Serving;
+pub use open_inference::InferenceError;
+pub use tensors::InferRequest;
 
 pub fn router(serving: Serving) -> OpenApiRouter {
     OpenApiRouter::new()
@@ -27,5 +32,10 @@ pub fn router(serving: Serving) -> OpenApiRouter {
         .routes(routes!(runs::show_accuracy))
         .routes(routes!(schedules::list_schedules))
         .routes(routes!(schedules::set_schedule, schedules::remove_schedule))
+        .routes(routes!(jobs::join_job))
+        .routes(routes!(jobs::upload_flight))
+        .routes(routes!(jobs::finish_shard))
+        .routes(routes!(jobs::release_job))
+        .merge(open_inference::router())
         .with_state(serving)
 }

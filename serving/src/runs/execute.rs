@@ -5,67 +5,13 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use paxcast_api::*;
-use paxcast_forecasting::{Day, date, day};
-use paxcast_registry::{Caller, Error, Result};
+use paxcast_forecasting::day;
+use paxcast_registry::{Caller, Result};
 use sqlx::Connection;
 
-use super::layout::{Departure, flight_text};
-use crate::forecast::{Made, Pinned};
-use crate::workers::Priority;
+use super::FlightResult;
+use crate::pinned::Pinned;
 use crate::{Serving, db};
-
-/// One flight's part of a run.
-pub struct FlightResult {
-    pub flight: Flight,
-    pub departures: Vec<(Departure, Vec<u8>)>,
-    pub failures: Vec<RunFailure>,
-    pub keys: i32,
-    pub keys_without_cutoff: i32,
-    pub digest: Digest,
-}
-
-impl FlightResult {
-    fn new(
-        flight: Flight,
-        keys: &[Key],
-        days: &[Day],
-        made: &[Vec<Result<Made, Problem>>],
-    ) -> Self {
-        let departure = |(index, &day): (usize, &Day)| {
-            Departure::pack(
-                date(day),
-                keys.iter()
-                    .zip(made)
-                    .filter_map(|(key, made)| Some((*key, made[index].as_ref().ok()?))),
-            )
-        };
-        let departures: Vec<_> = days
-            .iter()
-            .enumerate()
-            .map(departure)
-            .filter(|(row, _)| !row.keys.is_empty())
-            .collect();
-        let failure = |(&key, made): (&Key, &Vec<Result<Made, Problem>>)| {
-            let Problem { code, message, .. } =
-                made.iter().find_map(|made| made.as_ref().err())?.clone();
-            Some(RunFailure { key, code, message })
-        };
-        let mut failures: Vec<_> = keys.iter().zip(made).filter_map(failure).collect();
-        failures.sort_by_cached_key(|failure| failure.key.to_string());
-        let count = |counts: fn(&Made) -> bool| {
-            made.iter().filter(|made| made.iter().flatten().any(counts)).count() as i32
-        };
-        let digest = Digest::of(flight_text(departures.iter().map(|(row, _)| row), &failures));
-        Self {
-            flight,
-            departures,
-            failures,
-            keys: count(|_| true),
-            keys_without_cutoff: count(|made| made.target.cutoff.is_none()),
-            digest,
-        }
-    }
-}
 
 impl Serving {
     /// Works on a run in the background until it has ended, unless another process does.
@@ -106,22 +52,19 @@ impl Serving {
                 .into_iter()
                 .map(|(flight, _)| flight)
                 .collect();
-            let flights: Vec<_> = pinned
-                .ledger
-                .flights
-                .iter()
-                .copied()
-                .filter(|flight| !done.contains(flight))
-                .collect();
+            let flights: Vec<_> =
+                pinned.flights.iter().copied().filter(|flight| !done.contains(flight)).collect();
             let one = |flight| {
                 let (serving, pinned) = (self.clone(), pinned.clone());
                 let work = async move {
-                    serving.store(number, serving.compute(&pinned, flight, run.days).await?).await
+                    serving
+                        .store(number, serving.engine.compute(&pinned, flight, run.days).await?)
+                        .await
                 };
                 tokio_util::task::AbortOnDropHandle::new(tokio::spawn(work))
             };
             let mut stored =
-                stream::iter(flights).map(one).buffer_unordered((self.workers.count + 2).min(8));
+                stream::iter(flights).map(one).buffer_unordered(self.engine.flights_at_once());
             while let Some(still_running) = stored.next().await {
                 match still_running? {
                     Ok(true) => {}
@@ -137,39 +80,11 @@ impl Serving {
         Ok(claim.close().await?)
     }
 
-    async fn pin(&self, run: &Run) -> Result<Pinned> {
-        let (table, ledger) = (
-            self.table_at(run.channel, run.release).await?,
-            self.bookings.ledger(Some(run.state)).await?,
-        );
-        Ok(Pinned {
-            table,
-            ledger,
-            today: day(run.as_of),
-            allow_later_cutoff: run.allow_later_cutoff,
-        })
-    }
-
-    /// Forecasts every known key of a flight for each of its open departures.
-    async fn compute(&self, pinned: &Pinned, flight: Flight, days: i32) -> Result<FlightResult> {
-        let book = self.bookings.read_book(&pinned.ledger, flight, pinned.reach(flight)).await?;
-        let view = book.as_of(pinned.today);
-        let (keys, days): (Vec<_>, Vec<_>) =
-            (view.series().map(|series| series.key()).collect(), view.open(days).collect());
-        let wanted: Vec<_> = keys.iter().map(|key| (*key, &days[..])).collect();
-        let made = self.forecast_flight(pinned, &book, &wanted, true).await;
-        // An outage is not the key's fault: the run waits for the store instead.
-        if let Some(outage) = made
-            .iter()
-            .flatten()
-            .find_map(|made| made.as_ref().err().filter(|p| p.code == Code::Unavailable))
-        {
-            return Err(Error::Refused(outage.clone()));
-        }
-        Ok(self
-            .workers
-            .run(Priority::Bulk, move || FlightResult::new(flight, &keys, &days, &made))
-            .await?)
+    pub(crate) async fn pin(&self, run: &Run) -> Result<Pinned> {
+        let table = self.table_at(run.channel, run.release).await?;
+        let ledger = self.bookings.ledger(Some(run.state)).await?;
+        let pinned = Pinned::stored(table, &self.bookings, ledger, day(run.as_of));
+        Ok(Pinned { allow_later_cutoff: run.allow_later_cutoff, ..pinned })
     }
 
     /// One forecast of a run, from the run's own inputs.
@@ -181,9 +96,9 @@ impl Serving {
             "run {} cannot have forecast {departure}; run `paxcast verify`",
             run.run
         );
-        let book =
-            self.bookings.read_book(&pinned.ledger, key.flight, pinned.reach(key.flight)).await?;
+        let book = pinned.book(key.flight, pinned.reach(key.flight)).await?;
         let made = self
+            .engine
             .forecast_flight(&pinned, &book, &[(key, &[day(departure)])], true)
             .await
             .concat()
@@ -192,7 +107,7 @@ impl Serving {
     }
 
     /// Returns whether the run is still running.
-    async fn store(&self, run: i64, result: FlightResult) -> Result<bool> {
+    pub(crate) async fn store(&self, run: i64, result: FlightResult) -> Result<bool> {
         let mut tx = self.registry.pool.begin().await?;
         if !db::forecasts::insert(&mut tx, run, &result).await? {
             return Ok(true);

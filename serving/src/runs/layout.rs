@@ -5,10 +5,10 @@ use paxcast_forecasting::{Projection, label, parse_label};
 use paxcast_models::Path;
 use sqlx::FromRow;
 
-use crate::forecast::{Made, describe};
+use crate::flight::{Made, describe};
 
 /// A row of `forecasts`: one departure's keys.
-#[derive(Debug, Clone, Default, PartialEq, FromRow)]
+#[derive(Debug, Clone, Default, PartialEq, FromRow, serde::Serialize, serde::Deserialize)]
 pub struct Departure {
     pub departure: Date,
     pub keys: Vec<String>,

@@ -3,13 +3,16 @@
 mod execute;
 mod export;
 pub mod layout;
+mod result;
 mod retention;
+mod shard;
 
-pub use execute::FlightResult;
 use paxcast_api::*;
 use paxcast_registry::releases::current_release;
 use paxcast_registry::{Caller, Change, Event, Result};
+pub use result::FlightResult;
 use serde_json::json;
+pub use shard::work_on_shard;
 
 use crate::{Serving, db};
 
@@ -38,7 +41,7 @@ impl Serving {
         let run = match change.earlier_reply(&new).await? {
             Some(run) => run,
             None => {
-                let run = open(&mut change, caller, &ledger, &new).await?;
+                let run = open(&mut change, caller, &ledger, &new, None).await?;
                 change.commit(run).await?
             }
         };
@@ -91,7 +94,12 @@ impl Serving {
     }
 
     /// Ends a running run, with the given status or with the one that its results earn.
-    async fn end_run(&self, caller: &Caller, run: i64, status: Option<RunStatus>) -> Result<Run> {
+    pub(crate) async fn end_run(
+        &self,
+        caller: &Caller,
+        run: i64,
+        status: Option<RunStatus>,
+    ) -> Result<Run> {
         let mut change = self.registry.begin(caller).await?;
         let mut run = db::runs::lock(change.db(), run).await?.ok_or_else(|| unknown_run(run))?;
         if run.status != RunStatus::Running {
@@ -172,12 +180,13 @@ impl Serving {
     }
 }
 
-/// Records a run. Nothing works on it until [`Serving::execute`].
+/// Records a run, for [`Serving::execute`] or for that many shards to work on.
 pub(crate) async fn open(
     change: &mut Change<'_>,
     caller: &Caller,
     ledger: &paxcast_bookings::Ledger,
     new: &NewRun,
+    shards: Option<u16>,
 ) -> Result<Run> {
     let (channel, days, as_of) =
         (new.channel.unwrap_or_default(), check_days(new.days)?, ledger.as_of(new.as_of)?);
@@ -207,13 +216,15 @@ pub(crate) async fn open(
         finished_at: None,
         expired_at: None,
     };
-    if let Some(unfinished) = db::runs::running_alike(change.db(), &run).await? {
+    if shards.is_none()
+        && let Some(unfinished) = db::runs::running_alike(change.db(), &run).await?
+    {
         return Ok(unfinished);
     }
     db::runs::add_partition(change.db(), run.run).await?;
     let detail = json!({
         "channel": channel, "release": release, "state": run.state, "as_of": as_of, "days": days,
-        "allow_later_cutoff": run.allow_later_cutoff, "flights": run.flights,
+        "allow_later_cutoff": run.allow_later_cutoff, "flights": run.flights, "shards": shards,
     });
     (_, run.started_at) =
         change.log(vec![Event::new(EventKind::RunStarted, Subject::Run(run.run), detail)]).await?;

@@ -2,6 +2,7 @@
 
 mod files;
 mod minio;
+mod relay;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use files::*;
 use minio::Minio;
+pub use relay::Relay;
 use serde_json::Value;
 pub use server::{Reply, Server};
 use sqlx::postgres::PgConnectOptions;
@@ -61,6 +63,20 @@ impl World {
         world.env = [vec![("PAXCAST_DATABASE_URL", url)], minio.settings()].concat();
         world.outside = Some((minio, keeper, Box::new(host)));
         Some(world)
+    }
+
+    /// Puts a relay between this world's later commands and its MinIO.
+    pub fn relay_store(&mut self) -> Relay {
+        let (_, endpoint) =
+            self.env.iter_mut().find(|(name, _)| *name == "AWS_ENDPOINT_URL").unwrap();
+        let relay = Relay::to(endpoint.trim_start_matches("http://"));
+        *endpoint = format!("http://{}", relay.address);
+        relay
+    }
+
+    /// The installation whose Postgres is this world's outside one.
+    pub fn database_host(&self) -> &Self {
+        &self.outside.as_ref().unwrap().2
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
