@@ -7,38 +7,45 @@ export PATH := $(PATH):$(CACHE)/minio/bin
 WITH_TORCH = export LIBTORCH=$$(echo $(CACHE)/torch/lib/python3*/site-packages/torch) &&
 TEST = $(WITH_TORCH) LD_LIBRARY_PATH=$$LIBTORCH/lib \
 	NEURALFORECAST_PYTHON=$(CACHE)/torch/bin/python AUDITOR_PYTHON=$(TOOLS)/python \
-	cargo test --locked --workspace --features paxcast-tests/torch
+	cargo test --locked --workspace --features paxcast-tests/torch,paxcast-tests/kafka
+PYTEST = $(WITH_TORCH) LD_LIBRARY_PATH=$$LIBTORCH/lib PAXCAST_BIN=$(abspath $(BUILD))/debug/paxcast-under-test
 
-.PHONY: demo build slim test lint openapi dist bench
+.PHONY: demo build slim wheel test lint openapi dist bench
 
 demo: build
 	@scripts/provide postgres
 	$(BUILD)/release/paxcast demo
 
 build:
-	@scripts/provide torch
-	$(WITH_TORCH) cargo build --release --locked --package paxcast --features torch
+	@scripts/provide torch openssl
+	$(WITH_TORCH) cargo build --release --locked --package paxcast --features torch,kafka
 
 # Without libtorch. The copy outlasts the next full build.
 slim:
 	cargo build --release --locked --package paxcast
 	install -D $(BUILD)/release/paxcast $(BUILD)/slim/paxcast
 
+wheel:
+	@scripts/provide tools
+	cd python && $(TOOLS)/maturin build --release --out ../dist
+
 test:
-	@scripts/provide postgres minio torch neuralforecast tools
+	@scripts/provide postgres minio openssl chromium torch neuralforecast client outside tools
 	$(TEST)
+	$(PYTEST) $(CACHE)/torch/bin/python -m pytest tests/python/client
+	$(PYTEST) $(CACHE)/outside/bin/python -m pytest tests/python/outside
 
 lint:
-	@scripts/provide tools torch
+	@scripts/provide tools torch openssl
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
-	$(WITH_TORCH) cargo clippy --locked --workspace --all-targets --features paxcast-tests/torch -- --deny warnings
+	$(WITH_TORCH) cargo clippy --locked --workspace --all-targets --features paxcast-tests/torch,paxcast-tests/kafka -- --deny warnings
 	$(TOOLS)/ruff check --no-cache
 	$(TOOLS)/ruff format --no-cache --check
 	$(TOOLS)/mypy
 
 openapi:
-	@scripts/provide postgres torch
+	@scripts/provide postgres torch openssl
 	export UPDATE_OPENAPI=1 && $(TEST) the_committed_description
 
 NAME = paxcast-$(lastword $(subst @, ,$(shell cargo pkgid paxcast)))-$(shell uname -m)-linux

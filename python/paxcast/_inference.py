@@ -1,0 +1,229 @@
+"""From long frames to batches of items, and from their results back to frames."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import chain
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from paxcast import _frames
+from paxcast._http import Http, present
+from paxcast.errors import Conflict, Invalid, PartialFailure, Problem
+
+Frame = nw.DataFrame[Any]
+Array = NDArray[Any]
+
+# The server's limits, less some room.
+_MAX_ITEMS, _MAX_BYTES = 100_000, 120 << 20
+
+
+class _Result(msgspec.Struct, gc=False):
+    error: Problem | None = None
+    scope: str = ""
+    version: int = 0
+    digest: str = ""
+
+
+class _Prediction(_Result, gc=False):
+    outputs: dict[str, tuple[float, ...]] = msgspec.field(default_factory=dict)
+    dates: tuple[str, ...] = ()
+
+
+class _Forecast(_Result, gc=False):
+    days_before: tuple[int, ...] = ()
+    bookings: tuple[float, ...] = ()
+    cumulative: tuple[float, ...] = ()
+    lower: tuple[float, ...] | None = None
+    upper: tuple[float, ...] | None = None
+
+
+R = TypeVar("R", bound=_Result)
+
+
+class _Reply(msgspec.Struct, Generic[R]):
+    release: int
+    results: list[R]
+    state: int = 0
+    as_of: date | None = None
+
+
+def _batches(items: Sequence[bytes]) -> Iterator[list[msgspec.Raw]]:
+    batch: list[msgspec.Raw] = []
+    size = 0
+    for item in items:
+        if batch and (len(batch) == _MAX_ITEMS or size + len(item) > _MAX_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(msgspec.Raw(item))
+        size += len(item)
+    yield batch
+
+
+def _ask(
+    http: Http, kind: type[_Reply[R]], path: str, items: list[bytes], **body: Any
+) -> _Reply[R]:
+    """One release answers all of the items, even if they take several requests."""
+    for _ in range(3):
+        first, *rest = [http.post(kind, path, items=batch, **body) for batch in _batches(items)]
+        if all((other.release, other.state) == (first.release, first.state) for other in rest):
+            first.results += chain.from_iterable(other.results for other in rest)
+            return first
+    raise Conflict("the release or the bookings kept changing between requests", "conflict")
+
+
+def _key(text: object) -> dict[str, Any]:
+    """What is not a key is left for the server to refuse, as that one item."""
+    flight, _, rest = str(text).partition("/")
+    cabin, _, booking_class = rest.rpartition("/")
+    return {"flight": flight, "cabin": cabin or None, "class": booking_class}
+
+
+class _Grouped:
+    """A long frame's rows, series by series and oldest first."""
+
+    def __init__(self, frame: Frame):
+        if frame["ds"].null_count() or frame["unique_id"].null_count():
+            raise Invalid("unique_id or ds is missing in some rows")
+        if frame.schema["ds"] == nw.String:
+            frame = frame.with_columns(nw.col("ds").str.to_datetime())
+        self.frame = frame
+        if not self._split():
+            self.frame = frame.sort("unique_id", "ds")
+            if not self._split():
+                raise Invalid("a unique_id has two rows for one ds")
+
+    def _split(self) -> bool:
+        """Whether the rows are in order. Most frames are, and sorting is the slowest step."""
+        ids, ds = self.frame["unique_id"], self.frame["ds"]
+        if isinstance(ds.dtype, nw.Datetime) and ds.dtype.time_zone:
+            ds = ds.dt.replace_time_zone(None)
+        self.ds: Array = ds.to_numpy()
+        is_new = (nw.maybe_reset_index(ids[1:]) != nw.maybe_reset_index(ids[:-1])).to_numpy()
+        self.starts: Array = np.flatnonzero(np.append(len(ids) > 0, is_new))
+        self.ends: Array = np.append(self.starts, len(ids))[1:]
+        self.ids = ids[self.starts]
+        self.steps: Array = np.diff(self.ds)[~is_new]
+        return self.ids.n_unique() == len(self.ids) and bool((self.steps.astype(float) > 0).all())
+
+    def column(self, name: str) -> Iterator[Array]:
+        values = self.frame[name].cast(nw.Float64).to_numpy()
+        return (
+            values[start:end]
+            for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        )
+
+    def step(self) -> Any:
+        if len(self.steps):
+            return self.steps.min()
+        return np.timedelta64(1, "D") if self.ds.dtype.kind == "M" else 1
+
+
+def _histories(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
+    extras = None if future is None else _future_rows(past, future)
+    masks = past.column("available_mask") if "available_mask" in past.frame.columns else None
+    for history in past.column("y"):
+        fields = {"history": history.tolist()} | (next(extras) if extras else {})
+        yield fields | ({"available_mask": next(masks).tolist()} if masks else {})
+
+
+def _dates(wanted: _Grouped) -> Iterator[dict[str, Any]]:
+    """What Prophet models are asked: dates, with any regressors."""
+    schema = wanted.frame.drop("unique_id", "ds").schema
+    numeric = [name for name, kind in schema.items() if kind.is_numeric() or kind == nw.Boolean]
+    columns, dates = {name: wanted.column(name) for name in numeric}, wanted.ds.astype(str)
+    for start, end in zip(wanted.starts, wanted.ends, strict=True):
+        regressors = {name: next(values).tolist() for name, values in columns.items()}
+        yield {"dates": dates[start:end].tolist(), "exogenous": regressors}
+
+
+def predict(http: Http, frame: Any, future: Any, key: str | None, **options: Any) -> Any:
+    past = _Grouped(_frames.wrap(frame, "unique_id", "ds"))
+    names, shared = past.ids.to_list(), present({"departure": options.pop("departure")})
+    inputs = _histories(past, future) if "y" in past.frame.columns else _dates(past)
+    encode = msgspec.json.Encoder().encode
+    encoded = [
+        encode(_key(key or name) | shared | own) for name, own in zip(names, inputs, strict=True)
+    ]
+    reply = _ask(http, _Reply[_Prediction], "/v1/predict", encoded, **options)
+
+    results = reply.results
+    lengths = np.array([len(next(iter(r.outputs.values()), ())) for r in results], dtype=int)
+    rows = np.repeat(np.arange(len(results)), lengths)
+    ahead = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] + 1
+    columns = {"ds": past.ds[past.ends - 1][rows] + ahead * past.step()}
+    if dated := [text.removesuffix("Z") for result in results for text in result.dates]:
+        if past.ds.dtype.kind != "M":
+            raise Invalid("a Prophet model needs dates in ds")
+        columns["ds"][np.array([bool(result.dates) for result in results])[rows]] = dated
+    for name in dict.fromkeys(chain.from_iterable(result.outputs for result in results)):
+        columns[name] = _joined([result.outputs.get(name) for result in results], lengths)
+    return _finish(past.ids, rows, columns, reply, names)
+
+
+def _future_rows(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
+    """Each series' exogenous columns, over its history and then its horizon."""
+    ahead = _Grouped(_frames.wrap(future, "unique_id", "ds"))
+    names = [name for name in ahead.frame.columns if name not in ("unique_id", "ds", "y")]
+    _frames.wrap(past.frame, *names)
+    places = {series: place for place, series in enumerate(ahead.ids.to_list())}
+    before, after = ({name: list(rows.column(name)) for name in names} for rows in (past, ahead))
+    for own, series in enumerate(past.ids.to_list()):
+        place = places.get(series)
+        if place is None or ahead.ds[ahead.starts[place]] <= past.ds[past.ends[own] - 1]:
+            raise Invalid(f"futr_df needs rows for {series}, starting after its last row of df")
+        yield {"exogenous": {n: before[n][own].tolist() + after[n][place].tolist() for n in names}}
+
+
+def forecast(http: Http, frame: Any, **options: Any) -> Any:
+    wanted = _frames.wrap(frame, "unique_id", "ds")
+    names = wanted["unique_id"].to_list()
+    departures = [str(value)[:10] for value in wanted["ds"].to_list()]
+    pairs = list(zip(names, departures, strict=True))
+    items = [msgspec.json.encode(_key(name) | {"departure": day}) for name, day in pairs]
+    reply = _ask(http, _Reply[_Forecast], "/v1/forecast", items, **options)
+
+    lengths = np.array([len(result.days_before) for result in reply.results], dtype=int)
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    days_before = (np.cumsum(lengths) - 1)[rows] - np.arange(len(rows))
+    departure = (np.datetime64(reply.as_of, "D") + lengths)[rows]
+    columns = {
+        "departure_date": departure,
+        "ds": departure - days_before,
+        "days_before": days_before,
+    }
+    for name in ("bookings", "cumulative", "lower", "upper"):
+        columns[name] = _joined([getattr(result, name) for result in reply.results], lengths)
+    return _finish(wanted["unique_id"], rows, columns, reply, [f"{n} {day}" for n, day in pairs])
+
+
+def _joined(parts: list[tuple[float, ...] | None], lengths: Array) -> Array:
+    filled = (part or (np.nan,) * length for part, length in zip(parts, lengths, strict=True))
+    return np.fromiter(chain.from_iterable(filled), np.float32, lengths.sum())
+
+
+def _finish(
+    ids: nw.Series[Any], rows: Array, columns: dict[str, Array], reply: _Reply[R], names: list[Any]
+) -> Any:
+    """Gives each row its series and its provenance."""
+    backend = ids.implementation
+    provenance = {
+        "version": [f"{result.scope}@{result.version}" for result in reply.results],
+        "digest": [result.digest for result in reply.results],
+    }
+    # Categories cost four bytes a row, where a digest would cost seventy.
+    labels = [
+        nw.new_series(name, values, nw.String, backend=backend).cast(nw.Categorical)[rows]
+        for name, values in provenance.items()
+    ]
+    first, *last = (nw.maybe_reset_index(series) for series in [ids[rows], *labels])
+    figures = nw.from_dict(columns, backend=backend)
+    frame = figures.with_columns(first, *last, release=nw.lit(reply.release))
+    result = frame.select("unique_id", *columns, *provenance, "release").to_native()
+    outcomes = zip(names, reply.results, strict=True)
+    if failures := {str(name): outcome.error for name, outcome in outcomes if outcome.error}:
+        raise PartialFailure(failures, result)
+    return result
