@@ -64,3 +64,13 @@ pub struct Switch {
     pub on: bool,
     pub reason: Option<String>,
 }
+
+/// The mean of one score over the routes of a proposal that have it both before and after.
+#[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
+pub struct ScoreChange {
+    pub metric: String,
+    pub routes: i64,
+    pub before: f64,
+    pub after: f64,
+}

@@ -226,6 +226,11 @@ impl Scope {
         Ok(scope)
     }
 
+    /// If it covers just one.
+    pub fn key(&self) -> Option<Key> {
+        Some(Key { flight: self.flight?, cabin: self.cabin?, class: self.class? })
+    }
+
     pub fn of_flight(flight: Flight) -> Self {
         Self { flight: Some(flight), ..Self::ALL }
     }

@@ -113,3 +113,35 @@ pub struct Reproduction {
     pub stored: f32,
     pub recomputed: f32,
 }
+
+/// Where a version came from, and where it went.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct VersionLineage {
+    pub version: Version,
+    /// The imports behind its datasets.
+    pub imports: Vec<Import>,
+    /// Newest first.
+    pub service: Vec<ServiceSpan>,
+    /// Those whose release routed it, newest first.
+    pub runs: Vec<Run>,
+}
+
+/// A stretch of releases in which a channel routed a version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
+pub struct ServiceSpan {
+    pub channel: Channel,
+    pub departures: crate::DateRange,
+    pub release: i32,
+    pub since: Time,
+    /// The first release without it.
+    pub replaced_by: Option<i32>,
+    pub until: Option<Time>,
+}
+
+impl ServiceSpan {
+    pub fn covers(&self, run: &Run) -> bool {
+        run.channel == self.channel
+            && (self.release..self.replaced_by.unwrap_or(i32::MAX)).contains(&run.release)
+    }
+}

@@ -86,3 +86,12 @@ pub struct Finding {
     pub subject: String,
     pub problem: String,
 }
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[cfg_attr(feature = "sqlx", derive(sqlx::FromRow))]
+pub struct LastVerification {
+    pub at: Time,
+    pub by: String,
+    #[cfg_attr(feature = "sqlx", sqlx(json))]
+    pub report: Verification,
+}

@@ -30,12 +30,17 @@ pub struct PredictItem {
     /// Selects among routes that are limited to some departure dates.
     #[schema(value_type = Option<String>, format = Date)]
     pub departure: Option<Date>,
-    /// Oldest first.
+    /// Oldest first. A Prophet model needs none.
+    #[serde(default)]
     pub history: Vec<f32>,
     /// Each column has a value for every history row and then for every step ahead.
     pub exogenous: Option<BTreeMap<String, Vec<f32>>>,
     /// neuralforecast's mask: 0 for each history row that scaling should leave out, else 1.
     pub available_mask: Option<Vec<f32>>,
+    /// For a Prophet model, the dates or times to forecast.
+    pub dates: Option<Vec<crate::Time>>,
+    /// Or how many steps after the history that it was fitted to: 30 unless given.
+    pub horizon: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -54,4 +59,7 @@ pub struct Prediction {
     pub digest: Digest,
     /// The model's raw outputs, under its own column names.
     pub outputs: BTreeMap<String, Vec<f32>>,
+    /// Of the outputs, from a Prophet model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dates: Vec<crate::Time>,
 }

@@ -17,7 +17,9 @@ word_enum! {
         Pickup,
         /// One small network for every key.
         Pooled,
-        /// Any files: versioned, released and downloaded, but not run.
+        /// A trend with seasonalities and holidays, for a daily series.
+Prophet,
+/// Any files: versioned, released and downloaded, but not run.
         External,
     }
 }

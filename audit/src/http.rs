@@ -4,8 +4,8 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use paxcast_api::*;
-use paxcast_registry::http::{Administer, Allowed, Audit, Json, Path, Query, Read};
-use paxcast_registry::{Result, db};
+use paxcast_registry::Result;
+use paxcast_registry::http::{Administer, Allowed, Audit, Json, Path, Query, Read, VersionPath};
 use paxcast_tables::{Field, Format, Kind, Writer};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
@@ -18,6 +18,7 @@ pub fn router(auditor: Auditor) -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(history))
         .routes(routes!(trace))
+        .routes(routes!(version_lineage))
         .routes(routes!(impact))
         .routes(routes!(reproduce))
         .routes(routes!(read_log))
@@ -101,6 +102,16 @@ async fn trace(
     Ok(answer(auditor.trace(key(path), departure, query).await?, format))
 }
 
+/// Where a version came from, and where it went
+#[utoipa::path(get, path = "/v1/lineage/versions/{flight}/{cabin}/{class}/{version}", tag = "audit", params(VersionPath), responses((status = OK, body = VersionLineage)))]
+async fn version_lineage(
+    State(auditor): State<Auditor>,
+    _: Allowed<Read>,
+    Path(path): Path<VersionPath>,
+) -> Result<Json<VersionLineage>> {
+    auditor.version_lineage(path.id()?).await.map(Json)
+}
+
 /// All that a file touched
 #[utoipa::path(get, path = "/v1/lineage/impact/{digest}", tag = "audit", params(("digest" = Digest, Path), FormatQuery),
     responses((status = OK, content((Impact = "application/json"), ("text/csv")))))]
@@ -139,9 +150,7 @@ async fn read_log(
     Query(paging): Query<Paging>,
     format: Query<FormatQuery>,
 ) -> Result<Response> {
-    let entries =
-        db::log::search(&auditor.registry().pool, &filter, paging.after()?, paging.rows()).await?;
-    Ok(answer(paging.page(entries, |entry| entry.seq), format))
+    Ok(answer(auditor.log(&filter, &paging).await?, format))
 }
 
 /// Replay the log against every table, and rehash every stored byte
@@ -149,11 +158,11 @@ async fn read_log(
     responses((status = OK, content((Verification = "application/json"), ("text/csv")))))]
 async fn verify(
     State(auditor): State<Auditor>,
-    _: Allowed<Audit>,
+    caller: Allowed<Audit>,
     format: Query<FormatQuery>,
     Json(request): Json<VerifyRequest>,
 ) -> Result<Response> {
-    Ok(answer(crate::verify(auditor.registry(), request.checkpoint).await?, format))
+    Ok(answer(auditor.verify(&caller, request.checkpoint).await?, format))
 }
 
 /// A signed statement of the log's last entry, to keep
@@ -172,13 +181,8 @@ async fn download_evidence(
     caller: Allowed<Audit>,
     Query(query): Query<EvidenceQuery>,
 ) -> Result<Response> {
-    if query.with_bytes {
-        auditor
-            .registry()
-            .demand(&caller, Permission::ReadData, || query.subject.to_string())
-            .await?;
-    }
-    Ok(([(CONTENT_TYPE, "application/zip")], auditor.evidence(query).await?).into_response())
+    Ok(([(CONTENT_TYPE, "application/zip")], auditor.evidence_for(&caller, query).await?)
+        .into_response())
 }
 
 /// Free old bytes, or say which would be freed

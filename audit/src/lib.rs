@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use axum::extract::FromRef;
 pub use http::to_csv;
-use paxcast_registry::{Registry, Result};
+use paxcast_api::{EvidenceQuery, LogEntry, LogFilter, Page, Paging, Permission};
+use paxcast_registry::{Caller, Registry, Result, db};
 use paxcast_serving::Serving;
 pub use signing::check_signature;
 use sqlx::{Postgres, Transaction};
@@ -32,6 +33,26 @@ pub struct Auditor {
 impl Auditor {
     pub fn new(serving: Serving, signing_key: Option<PathBuf>) -> Self {
         Self { serving, signing_key: signing_key.map(Arc::new) }
+    }
+
+    pub async fn log(&self, filter: &LogFilter, paging: &Paging) -> Result<Page<LogEntry>> {
+        let entries =
+            db::log::search(&self.registry().pool, filter, paging.after()?, paging.rows()).await?;
+        Ok(paging.page(entries, |entry| entry.seq))
+    }
+
+    /// A bundle with bytes holds datasets, which not every auditing role may read.
+    pub async fn evidence_for(
+        &self,
+        caller: &Caller,
+        query: EvidenceQuery,
+    ) -> Result<axum::body::Body> {
+        if query.with_bytes {
+            self.registry()
+                .demand(caller, Permission::ReadData, || query.subject.to_string())
+                .await?;
+        }
+        self.evidence(query).await
     }
 
     fn registry(&self) -> &Registry {

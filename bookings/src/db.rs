@@ -8,6 +8,14 @@ use sqlx::{PgConnection, PgExecutor, Result, query, query_as, query_scalar};
 use crate::Reach;
 use crate::ledger::Entry;
 
+/// Selects the imports that meet a condition, each with its withdrawal.
+macro_rules! select_imports {
+    ($condition:literal) => {
+        concat!("SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import) WHERE ", $condition)
+    };
+}
+pub(crate) use select_imports;
+
 pub async fn state(db: &mut PgConnection) -> Result<i64> {
     query_scalar("SELECT state FROM booking_state").fetch_one(db).await
 }
@@ -37,8 +45,7 @@ pub async fn imports(
     before: Option<i64>,
     rows: i64,
 ) -> Result<Vec<Import>> {
-    let sql = "SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import)
-               WHERE import < $1 ORDER BY import DESC LIMIT $2";
+    let sql = select_imports!("import < $1 ORDER BY import DESC LIMIT $2");
     query_as(sql).bind(before.unwrap_or(i64::MAX)).bind(rows).fetch_all(db).await
 }
 
@@ -48,8 +55,7 @@ pub async fn same_import(
     dataset: Digest,
     identity: Digest,
 ) -> Result<Option<Import>> {
-    let sql = "SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import)
-               WHERE dataset = $1 AND identity = $2 AND withdrawal IS NULL";
+    let sql = select_imports!("dataset = $1 AND identity = $2 AND withdrawal IS NULL");
     query_as(sql).bind(dataset).bind(identity).fetch_optional(db).await
 }
 
@@ -142,4 +148,13 @@ pub async fn by_size(
     let sql = "SELECT flight FROM booking_chunks WHERE flight = ANY($1) AND import <= $2
                GROUP BY flight ORDER BY sum(octet_length(events)) DESC, flight";
     query_scalar(sql).bind(flights).bind(state).fetch_all(db).await
+}
+
+/// The keys with rows for departures from a month on.
+pub async fn keys_since(db: impl PgExecutor<'_>, month: Date) -> Result<Vec<paxcast_api::Key>> {
+    let sql = "SELECT DISTINCT flight || '/' || unnest(keys) FROM (
+                   SELECT DISTINCT flight, keys FROM booking_chunks WHERE month >= $1
+                     AND import NOT IN (SELECT import FROM withdrawals)
+                     AND import NOT IN (SELECT import FROM imports WHERE kind = 'schedule')) lists";
+    query_scalar(sql).bind(month).fetch_all(db).await
 }

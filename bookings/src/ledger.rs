@@ -132,6 +132,13 @@ impl Bookings {
         Ok(db::by_size(&self.registry.pool, &flights, state).await?)
     }
 
+    /// About those that a run forecasts: it goes by whole months, and counts replaced rows too.
+    pub async fn known_keys(&self) -> Result<Vec<paxcast_api::Key>> {
+        let Some(today) = self.ledger(None).await?.last_booked() else { return Ok(Vec::new()) };
+        let since = crate::Reach::as_of(paxcast_forecasting::day(today)).departures.first;
+        Ok(db::keys_since(&self.registry.pool, since).await?)
+    }
+
     /// The rows that were imported after a state, and the current state.
     pub async fn rows_since(db: &mut PgConnection, state: i64) -> Result<(i64, i64)> {
         Ok(db::rows_since(db, state).await?)

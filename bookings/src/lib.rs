@@ -7,6 +7,7 @@ pub mod http;
 mod import;
 mod ledger;
 mod read;
+pub mod sources;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -13,16 +13,24 @@ use serde::Serialize;
 
 pub struct Output {
     pub json: bool,
+    is_silent: bool,
     failed: AtomicBool,
 }
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, failed: AtomicBool::new(false) }
+        Self { json, is_silent: false, failed: AtomicBool::new(false) }
+    }
+
+    pub fn silent() -> Self {
+        Self { is_silent: true, ..Self::new(false) }
     }
 
     /// Prints a command's one result.
     pub fn show<T: Serialize + ?Sized>(&self, value: &T, text: impl FnOnce(&T) -> String) {
+        if self.is_silent {
+            return;
+        }
         let text = if self.json {
             serde_json::to_string_pretty(value).unwrap_or_default()
         } else {
@@ -156,6 +164,13 @@ pub async fn write_table<T>(
     writer.finish()?;
     partial.persist(path)?;
     Ok(result)
+}
+
+/// Refuses to write over a file that is being read.
+pub fn ensure_distinct(written: &std::path::Path, read: &std::path::Path) -> anyhow::Result<()> {
+    let is_same = written.canonicalize().is_ok_and(|a| read.canonicalize().is_ok_and(|b| a == b));
+    anyhow::ensure!(!is_same, "writing {} would overwrite the file itself", written.display());
+    Ok(())
 }
 
 pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {

@@ -2,6 +2,7 @@
 
 use paxcast_api::{InputKind, Key, Problem, problem, require};
 use paxcast_models::autoformer::Autoformer;
+use paxcast_models::prophet::{Prophet, Rows};
 use paxcast_models::{Model, Path};
 
 use crate::features::Tallies;
@@ -61,6 +62,9 @@ impl<'a> Forecaster<'a> {
             (Model::Pooled(model), _) => {
                 self.pooled.iter().flat_map(|flight| flight.paths(model, series, &curves)).collect()
             }
+            (Model::Prophet(model), Some(InputKind::Daily)) => {
+                from_prophet(model, &inputs, &curves)?
+            }
             (Model::Autoformer(model), Some(InputKind::Daily)) => {
                 from_finals(model, &inputs, &curves)?
             }
@@ -68,6 +72,10 @@ impl<'a> Forecaster<'a> {
                 .iter()
                 .map(|&curve| along_the_curve(model, kind, &inputs, curve))
                 .collect::<Result<_, _>>()?,
+            (Model::Prophet(_), _) => Err(problem!(
+                NotRunnable,
+                "a Prophet model forecasts only with the input kind daily"
+            ))?,
             (Model::Autoformer(_), None) => Err(problem!(
                 NotRunnable,
                 "the version has no input kind, so its series is unknown; publish it again with --input curve, profile or daily"
@@ -158,6 +166,24 @@ fn from_finals(
         )
     };
     Ok(curves.iter().map(path).collect())
+}
+
+fn from_prophet(model: &Prophet, inputs: &Inputs, curves: &[Curve]) -> Result<Vec<Path>, Problem> {
+    if let Some(name) = model.config.inputs().next() {
+        return Err(problem!(
+            NotRunnable,
+            "the model needs the column {name}, which cannot be built from bookings; use predict"
+        ));
+    }
+    let departures = Rows::on_days(curves.iter().map(|curve| curve.departure));
+    let finals =
+        model.forecast(&departures, 0.8).map_err(|error| problem!(InvalidInput, "{error}"))?;
+    let path = |(row, curve): (usize, &Curve)| {
+        let bounds =
+            finals.bounds.as_ref().map(|[lower, upper]| [lower[row] as f32, upper[row] as f32]);
+        spread(inputs, *curve, finals.yhat[row] as f32, bounds)
+    };
+    Ok(curves.iter().enumerate().map(path).collect())
 }
 
 /// Spreads what a final figure still lacks over the remaining days, by the profile.

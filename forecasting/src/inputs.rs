@@ -95,7 +95,7 @@ impl Timeline<'_> {
             ))
         };
         let exogenous = config.exogenous().iter().map(column).collect::<Result<_, Problem>>()?;
-        Ok(Input { history, exogenous, available_mask: None })
+        Ok(Input { history, exogenous, ..Input::default() })
     }
 
     fn value(&self, column: &str, day: Day) -> Result<f32, Problem> {

@@ -13,6 +13,7 @@ mod ops;
 mod path;
 pub mod pickup;
 pub mod pooled;
+pub mod prophet;
 #[cfg(feature = "torch")]
 pub mod torch;
 pub mod weights;

@@ -10,6 +10,7 @@ use crate::autoformer::{self, Autoformer};
 use crate::error::{ensure, invalid};
 use crate::pickup::{self, Pickup};
 use crate::pooled::{self, Pooled};
+use crate::prophet::{self, Prophet};
 use crate::weights::Weights;
 use crate::{Backend, Error, Result};
 
@@ -20,6 +21,7 @@ pub enum Spec {
     Autoformer(autoformer::Config),
     Pickup(pickup::Config),
     Pooled(pooled::Config),
+    Prophet(prophet::Config),
 }
 
 impl Spec {
@@ -29,6 +31,7 @@ impl Spec {
             "autoformer" => pick(hyperparameters).map(Self::Autoformer),
             "pickup" => pick(hyperparameters).map(Self::Pickup),
             "pooled" => pick(hyperparameters).map(Self::Pooled),
+            "prophet" => pick(hyperparameters).map(Self::Prophet),
             other => Err(Error::Unsupported(format!("the family {other}"))),
         }
     }
@@ -70,6 +73,9 @@ pub struct Input {
     pub exogenous: BTreeMap<String, Vec<f32>>,
     /// Zero marks a history row that the window's statistics leave out.
     pub available_mask: Option<Vec<f32>>,
+    /// For Prophet, the moments to forecast in seconds since 1970, or else how many steps.
+    pub times: Vec<i64>,
+    pub horizon: Option<usize>,
 }
 
 /// A model's raw forecast under its own column names.
@@ -77,6 +83,8 @@ pub struct Input {
 pub struct Outputs {
     pub names: Arc<[String]>,
     pub columns: Vec<Vec<f32>>,
+    /// Empty for a model that knows no dates.
+    pub times: Vec<i64>,
 }
 
 /// A model that is ready to run, from any number of threads.
@@ -84,6 +92,7 @@ pub enum Model {
     Autoformer(Box<Autoformer>),
     Pickup(Pickup),
     Pooled(Box<Pooled>),
+    Prophet(Box<Prophet>),
 }
 
 impl Model {
@@ -106,6 +115,7 @@ impl Model {
             Self::Autoformer(model) => model.predict(&model.trial_input()).map(drop),
             Self::Pickup(model) => model.try_out(),
             Self::Pooled(model) => model.try_out(),
+            Self::Prophet(model) => model.try_out(),
         };
         trial.map_err(|error| invalid!("the model failed its trial run: {error}"))
     }
@@ -116,6 +126,8 @@ impl Model {
                 .map(|model| Self::Autoformer(model.into())),
             Spec::Pooled(config) => Pooled::load(config.clone(), &weights.tensors, backend)
                 .map(|model| Self::Pooled(model.into())),
+            Spec::Prophet(config) => Prophet::load(config.clone(), &weights.tensors)
+                .map(|model| Self::Prophet(model.into())),
             Spec::Pickup(config) => {
                 Pickup::load(config.clone(), &weights.tensors).map(Self::Pickup)
             }
@@ -125,7 +137,16 @@ impl Model {
     /// Forecasts from a series that the caller brings.
     pub fn predict(&self, input: &Input) -> Result<Outputs> {
         match self {
-            Self::Autoformer(model) => model.predict(input),
+            Self::Autoformer(model) => {
+                let is_plain = input.times.is_empty() && input.horizon.is_none();
+                ensure!(
+                    is_plain,
+                    Input,
+                    "an Autoformer takes a history, and neither dates nor a horizon"
+                );
+                model.predict(input)
+            }
+            Self::Prophet(model) => model.predict(input),
             _ => Err(reads_bookings()),
         }
     }
@@ -137,6 +158,10 @@ impl Model {
                 let outputs = model.predict(&model.trial_input())?.names.to_vec();
                 Ok(([&["history".into()], model.config().exogenous()].concat(), outputs))
             }
+            Self::Prophet(model) => Ok((
+                ["history".into()].into_iter().chain(model.config.inputs().cloned()).collect(),
+                model.output_names(),
+            )),
             _ => Err(reads_bookings()),
         }
     }
@@ -147,6 +172,7 @@ impl Model {
             Self::Autoformer(model) => model.memory(),
             Self::Pickup(model) => model.memory(),
             Self::Pooled(model) => model.memory(),
+            Self::Prophet(model) => model.memory(),
         }
     }
 }

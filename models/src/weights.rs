@@ -67,6 +67,7 @@ impl<'a> Weights<'a> {
         match &self.spec {
             Spec::Autoformer(config) => ensure_shapes(&self.tensors, &config.shapes()?)?,
             Spec::Pooled(config) => ensure_shapes(&self.tensors, &config.shapes()?)?,
+            Spec::Prophet(config) => ensure_shapes(&self.tensors, &config.shapes(&self.tensors)?)?,
             Spec::Pickup(config) => ensure_shapes(&self.tensors, &config.shapes(&self.tensors))?,
         }
         for (name, tensor) in &self.tensors {

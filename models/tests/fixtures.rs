@@ -23,7 +23,12 @@ struct Case {
 impl Case {
     fn input(&self) -> Input {
         let (history, exogenous) = (self.y.clone(), self.futr_exog.clone());
-        Input { history, exogenous, available_mask: self.available_mask.clone() }
+        Input {
+            history,
+            exogenous,
+            available_mask: self.available_mask.clone(),
+            ..Input::default()
+        }
     }
 }
 

@@ -17,6 +17,7 @@ pub mod http;
 mod publish;
 pub mod releases;
 pub mod routes;
+mod sessions;
 mod store;
 mod tokens;
 mod versions;

@@ -23,6 +23,10 @@ pub(crate) struct KnownTokens {
     generation: Mutex<i64>,
 }
 
+pub(crate) fn random_secret() -> String {
+    hex::encode(rand::random::<[u8; SECRET_BYTES]>())
+}
+
 impl Registry {
     pub async fn issue_token(&self, caller: &Caller, new: NewToken) -> Result<IssuedToken> {
         check_text("the owner", &new.owner, 128)?;
@@ -39,7 +43,7 @@ impl Registry {
             ))?;
         }
         // The secret is random and long, so a fast hash protects it as well as a slow one.
-        let secret = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; SECRET_BYTES]>()));
+        let secret = format!("{PREFIX}{}", random_secret());
         let hash = Digest::of(&secret);
         let NewToken { owner, role, expires_at } = new;
         let owner = owner.trim().to_owned();
@@ -75,8 +79,16 @@ impl Registry {
 
     /// Whose token this is, and why it is no longer good, if it is not.
     pub(crate) async fn identify(&self, secret: &str) -> Result<(Caller, Option<Problem>)> {
-        let (hash, known) = (Digest::of(secret), &self.shared.tokens.by_hash);
-        let well_formed = secret.len() == PREFIX.len() + 2 * SECRET_BYTES;
+        self.identify_by_hash(Digest::of(secret), secret.len() == PREFIX.len() + 2 * SECRET_BYTES)
+            .await
+    }
+
+    pub(crate) async fn identify_by_hash(
+        &self,
+        hash: Digest,
+        well_formed: bool,
+    ) -> Result<(Caller, Option<Problem>)> {
+        let known = &self.shared.tokens.by_hash;
         if well_formed && !known.load().contains_key(&hash) {
             // It may have been issued elsewhere a moment ago.
             self.refresh_tokens().await?;

@@ -5,6 +5,7 @@ mod admission;
 mod cache;
 pub mod db;
 mod engine;
+mod fleet;
 mod flight;
 mod forecast;
 pub mod http;
@@ -29,6 +30,7 @@ use paxcast_registry::{Registry, Result};
 
 use admission::Admission;
 use engine::Engine;
+pub use fleet::Coverage;
 use routing::Routing;
 pub use weights::DiskCache;
 use weights::WeightSource;

@@ -46,6 +46,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.tables.values()
+    }
+
     pub fn weights(&self) -> HashSet<Digest> {
         let routes = self.tables.values().flat_map(|table| table.routes.iter());
         routes.filter_map(|route| route.target.weights).collect()
@@ -89,7 +93,7 @@ impl Routing {
     }
 
     /// Reads the database only if this process has acknowledged a release that it has not seen.
-    pub async fn table(&self, channel: Channel) -> Result<Arc<Table>> {
+    pub async fn current(&self) -> Result<Arc<Snapshot>> {
         let needed = self.registry.own_release();
         if self.snapshot.load().seen < needed {
             let _turn = self.refreshing.lock().await;
@@ -97,9 +101,13 @@ impl Routing {
                 Box::pin(self.read()).await?;
             }
         }
+        Ok(self.snapshot())
+    }
+
+    pub async fn table(&self, channel: Channel) -> Result<Arc<Table>> {
         Ok(self
-            .snapshot
-            .load()
+            .current()
+            .await?
             .tables
             .get(&channel)
             .ok_or_else(|| unknown_channel(channel))?

@@ -12,6 +12,7 @@ mod predict;
 mod releases;
 mod replicas;
 mod runs;
+mod series;
 mod server;
 mod shards;
 mod storage;

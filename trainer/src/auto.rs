@@ -1,6 +1,6 @@
 //! Chooses a champion for each scope by a backtest on the latest departures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -188,29 +188,41 @@ pub(crate) struct Seat {
 impl Rehearsal {
     /// The fewest routes that give every key its champion.
     pub fn seats(&self, books: &[Book], today: Day) -> Vec<Seat> {
-        let made: Vec<BTreeMap<_, _>> = self
+        let made: Vec<BTreeSet<_>> = self
             .recipes
             .iter()
-            .map(|recipe| {
-                recipe.scopes(books, today).into_iter().map(|scope| (scope, ())).collect()
-            })
+            .map(|recipe| recipe.scopes(books, today).into_iter().collect())
             .collect();
         let mut seats = BTreeMap::new();
         // Wider scopes come first, and narrower ones overwrite them.
         for (&scope, &candidate) in &self.champions {
-            let wider = [scope.flight().map(Scope::of_flight), Some(Scope::ALL)]
+            let lies_within = |other: &Scope| {
+                scope == Scope::ALL
+                    || *other == scope
+                    || (scope.cabin().is_none() && other.flight() == scope.flight())
+            };
+            let mut wider = [Some(scope), scope.flight().map(Scope::of_flight), Some(Scope::ALL)]
                 .into_iter()
-                .flatten()
-                .find(|wider| made[candidate].contains_key(wider));
-            match wider {
-                Some(fitted_for) => _ = seats.insert(scope, Seat { scope, candidate, fitted_for }),
-                None if scope == Scope::ALL => seats.extend(
-                    made[candidate]
-                        .keys()
-                        .map(|&own| (own, Seat { scope: own, candidate, fitted_for: own })),
-                ),
-                None => {}
+                .flatten();
+            let own: Vec<_> = match wider.find(|wider| made[candidate].contains(wider)) {
+                Some(fitted_for) => vec![(scope, fitted_for)],
+                None => made[candidate]
+                    .range(scope..)
+                    .copied()
+                    .take_while(lies_within)
+                    .map(|own| (own, own))
+                    .collect(),
+            };
+            if !own.is_empty() {
+                // A wider champion's models of single keys would stand in front of this one.
+                let shadows: Vec<_> =
+                    seats.range(scope..).map(|(scope, _)| *scope).take_while(lies_within).collect();
+                shadows.iter().for_each(|shadow| _ = seats.remove(shadow));
             }
+            seats.extend(
+                own.into_iter()
+                    .map(|(scope, fitted_for)| (scope, Seat { scope, candidate, fitted_for })),
+            );
         }
         seats.into_values().collect()
     }

@@ -127,9 +127,9 @@ impl Task {
                 .into_iter()
                 .chain(self.rehearsal.iter().flat_map(|rehearsal| rehearsal.metrics(scope)));
             annotations.metrics.extend(metrics.map(|(name, score)| (name, Some(score))));
-            annotations.tags.extend(
-                (recipe.family() != Family::Pickup).then(|| (RECIPE_TAG.into(), Some(fingerprint))),
-            );
+            annotations
+                .tags
+                .extend((!recipe.is_quick()).then(|| (RECIPE_TAG.into(), Some(fingerprint))));
             if let Some(Verdict { candidates, skipped }) =
                 self.rehearsal.as_ref().map(|rehearsal| &rehearsal.verdict)
             {

@@ -196,7 +196,7 @@ impl Train {
         tasks: impl Stream<Item = Result<Task>>,
         report: &mut TrainReport,
     ) -> Result<()> {
-        let is_quick = matches!(self.plan, Plan::One(Recipe::Pickup(_)));
+        let is_quick = matches!(&self.plan, Plan::One(recipe) if recipe.is_quick());
         let filter = VersionFilter { tag: vec![RECIPE_TAG.into()], ..Default::default() };
         let known =
             if is_quick { Vec::new() } else { source.client.versions(&filter, None).await? };
@@ -233,7 +233,9 @@ impl Train {
             Ok(outcomes)
         };
         let fitted = tasks.map_ok(fit).try_buffer_unordered(2 * in_flight());
-        let batches = fitted.try_chunks(if is_quick { 32 } else { 1 }).map_err(|error| error.1);
+        let batches = fitted
+            .try_chunks(if is_quick || matches!(self.plan, Plan::Auto(_)) { 32 } else { 1 })
+            .map_err(|error| error.1);
         for (scope, outcome) in batches.map_ok(send).try_buffer_unordered(3).try_concat().await? {
             match outcome {
                 Ok(published) => report.versions.push(published),

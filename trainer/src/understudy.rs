@@ -10,19 +10,19 @@ use crate::cells::{Cell, Grid};
 use crate::families::Recipe;
 use crate::lineup::{FleetFeatures, Lineup};
 
-/// Pickup knows nothing of what came after its fit, where a network reads each day's history.
-const PICKUP_REFIT_DAYS: Day = 14;
+/// Pickup and Prophet know nothing of what came after their fit, where a network reads each day's history.
+const REFIT_DAYS: Day = 14;
 
 pub struct Understudy {
     pub recipe: Recipe,
     start: Day,
-    /// A network's models, fitted at the start. Pickup's are fitted as they are needed.
+    /// A network's models, fitted at the start. The others' are fitted as they are needed.
     networks: Option<Lineup>,
 }
 
 impl Understudy {
     pub fn new(recipe: &Recipe, books: &Arc<[Book]>, start: Day) -> Result<Self> {
-        let networks = (!matches!(recipe, Recipe::Pickup(_))).then(|| recipe.lineup(books, start));
+        let networks = (!recipe.is_quick()).then(|| recipe.lineup(books, start));
         Ok(Self { recipe: recipe.clone(), start, networks: networks.transpose()? })
     }
 
@@ -35,9 +35,12 @@ impl Understudy {
             return Ok(grid.cells(book, lineup, fleet));
         }
         let (fitted_on, mut cells) =
-            (|origin: &Day| origin - (origin - self.start) % PICKUP_REFIT_DAYS, Vec::new());
+            (|origin: &Day| origin - (origin - self.start) % REFIT_DAYS, Vec::new());
         for origins in grid.origins.chunk_by(|a, b| fitted_on(a) == fitted_on(b)) {
-            let scopes = vec![Scope::of_flight(book.flight)];
+            let scopes = match self.recipe {
+                Recipe::Pickup(_) => vec![Scope::of_flight(book.flight)],
+                _ => self.recipe.scopes(std::slice::from_ref(book), fitted_on(&origins[0])),
+            };
             let lineup = self.recipe.lineup_of(scopes, &fleet.books, fitted_on(&origins[0]))?;
             cells.extend(
                 grid.with_origins(|origin| origins.contains(&origin)).cells(book, &lineup, fleet),

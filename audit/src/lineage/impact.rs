@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use paxcast_api::{Channel, Digest, Impact, Import, ReleaseId, Scope, Serves, VersionId};
+use paxcast_api::{Channel, Digest, Impact, ReleaseId, Scope, Serves, VersionId};
 use paxcast_registry::Result;
 use paxcast_registry::db::column;
 use sqlx::{query_as, query_scalar};
@@ -12,8 +12,7 @@ use crate::Auditor;
 impl Auditor {
     pub async fn impact(&self, digest: Digest) -> Result<Impact> {
         let mut tx = self.registry().begin_snapshot().await?;
-        let sql = "SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import) WHERE dataset = $1 ORDER BY import";
-        let imports: Vec<Import> = query_as(sql).bind(digest).fetch_all(&mut *tx).await?;
+        let imports = paxcast_bookings::sources::of_file(&mut tx, digest).await?;
         let sql = "SELECT DISTINCT dataset FROM dataset_imports WHERE import = ANY($1) ORDER BY 1";
         let snapshots: Vec<Digest> = query_scalar(sql)
             .bind(column(&imports, |import| import.import))

@@ -3,3 +3,4 @@
 mod history;
 mod impact;
 mod trace;
+mod version;

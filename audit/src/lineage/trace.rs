@@ -1,6 +1,7 @@
 //! Where a stored forecast came from, and whether it comes out the same again.
 
 use paxcast_api::*;
+use paxcast_bookings::sources;
 use paxcast_forecasting::label;
 use paxcast_registry::{Result, db};
 use paxcast_serving::runs::layout::{Departure, Finals};
@@ -57,21 +58,8 @@ impl Auditor {
             problem!(Damaged, "the release of run {} is gone; run `paxcast verify`", run.run)
         })?;
         let version = paxcast_registry::read_version(&mut db, version).await?;
-        let (numbers, files): (Vec<_>, Vec<_>) = version
-            .manifest
-            .datasets
-            .iter()
-            .map(|used| (used.imports.clone(), used.digest))
-            .unzip();
-        let sql =
-            "SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import)
-                   WHERE import = ANY($1) OR dataset = ANY($2) ORDER BY import";
-        let training_imports =
-            query_as(sql).bind(numbers.concat()).bind(files).fetch_all(&mut *db).await?;
-        let sql = "SELECT *, withdrawal AS withdrawn FROM imports LEFT JOIN withdrawals USING (import)
-                   WHERE import <= $1 AND coalesce(withdrawal > $1, true) AND $2 = ANY(flights) ORDER BY import";
-        let run_imports =
-            query_as(sql).bind(run.state).bind(key.flight).fetch_all(&mut *db).await?;
+        let training_imports = sources::of_datasets(&mut db, &version.manifest.datasets).await?;
+        let run_imports = sources::of_flight(&mut db, key.flight, run.state).await?;
         Ok(Trace {
             key,
             departure,

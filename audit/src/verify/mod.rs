@@ -17,6 +17,32 @@ use crate::finding;
 /// More of one kind would only bury the others.
 const MAX_FINDINGS_OF_A_KIND: usize = 200;
 
+impl crate::Auditor {
+    /// Verifies, and keeps the result for the console.
+    pub async fn verify(
+        &self,
+        caller: &paxcast_registry::Caller,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<Verification> {
+        // A caller's own checkpoint may be the thing that is wrong.
+        let (is_general, report) =
+            (checkpoint.is_none(), verify(self.registry(), checkpoint).await?);
+        let sql = "INSERT INTO last_verification VALUES (true, now(), $1, $2::json)
+                   ON CONFLICT (singleton) DO UPDATE SET (at, by, report) = (excluded.at, $1, excluded.report)";
+        let keep = sqlx::query(sql).bind(&caller.owner).bind(sqlx::types::Json(&report));
+        if is_general && let Err(error) = keep.execute(&self.registry().pool).await {
+            tracing::warn!("cannot keep the verification's result: {error}");
+        }
+        Ok(report)
+    }
+
+    pub async fn last_verification(&self) -> Result<Option<paxcast_api::LastVerification>> {
+        Ok(query_as("SELECT * FROM last_verification")
+            .fetch_optional(&self.registry().pool)
+            .await?)
+    }
+}
+
 pub async fn verify(registry: &Registry, checkpoint: Option<Checkpoint>) -> Result<Verification> {
     let (mut report, mut tx) = (Verification::default(), crate::snapshot(registry).await?);
     let digests = query_scalar("SELECT digest FROM blobs").fetch_all(&mut *tx).await?;

@@ -43,7 +43,7 @@ pub struct ImportFiles {
     #[arg(long = "where", value_name = "FIELD=VALUES")]
     pub conditions: Vec<String>,
     /// day_first or month_first, where the file cannot settle it
-    #[arg(long, value_name = "ORDER", value_parser = |text: &str| text.replace('-', "_").parse::<DateOrder>())]
+    #[arg(long, value_name = "ORDER", value_parser = date_order)]
     pub date_order: Option<DateOrder>,
     /// Put the file in place of the stored rows of its keys and dates
     #[arg(long, conflicts_with = "add")]
@@ -60,6 +60,10 @@ pub struct ImportFiles {
     /// Show what was understood, and store nothing
     #[arg(long)]
     pub dry_run: bool,
+}
+
+pub fn date_order(text: &str) -> Result<DateOrder, Problem> {
+    text.replace('-', "_").parse()
 }
 
 #[derive(Serialize)]
@@ -145,13 +149,9 @@ impl ImportFiles {
             self.rejects.is_none() || self.files.len() == 1,
             "--rejects takes one file at a time"
         );
-        let same_file = |a: &Path, b: &Path| {
-            a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
-        };
-        ensure!(
-            self.rejects.as_ref().is_none_or(|rejects| !same_file(rejects, &self.files[0])),
-            "--rejects would overwrite the file itself"
-        );
+        self.rejects
+            .iter()
+            .try_for_each(|rejects| crate::output::ensure_distinct(rejects, &self.files[0]))?;
         let mut report = Report { imports: Vec::new(), error: None };
         for file in &self.files {
             let spinner = indicatif::ProgressBar::new_spinner()

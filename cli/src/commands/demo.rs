@@ -55,7 +55,20 @@ const HISTORY: [u8; 28] =
     [1, 0, 1, 1, 0, 2, 1, 1, 0, 2, 1, 2, 1, 3, 1, 2, 2, 1, 3, 2, 2, 4, 2, 3, 3, 2, 4, 3];
 
 #[derive(clap::Args)]
-pub struct Demo {}
+pub struct Demo {
+    /// Open the console on a livelier airline instead, until Ctrl-C
+    #[arg(long)]
+    serve: bool,
+    /// The console's address
+    #[arg(
+        long,
+        default_value = "127.0.0.1:0",
+        hide_default_value = true,
+        value_name = "ADDRESS",
+        requires = "serve"
+    )]
+    listen: String,
+}
 
 impl Demo {
     pub async fn run(self, out: &Output) -> Result<()> {
@@ -71,20 +84,38 @@ impl Demo {
         let token = local.client.issue_token(&admin).await?.token;
         local.close().await;
 
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let client = Client::new(&format!("http://{}", listener.local_addr()?), &token)?;
+        let listener = TcpListener::bind(&self.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let client = Client::new(&url, &token)?;
         let server = Server::prepare(&storage, Default::default()).await?;
         let stop = super::serve::on_signal()?;
         let mut tour = Tour { client, out, steps: Vec::new() };
         let guide = async {
             let _stop_afterwards = stop.clone().drop_guard();
+            if self.serve {
+                let open = async {
+                    write_models(&home.path().join("fleet"), FLEET)?;
+                    super::showcase::play(&url, &tour.client, home.path()).await?;
+                    let link = format!("{url}/console/sign-in#token={token}");
+                    out.show(&json!({ "url": url, "token": token, "sign_in": link }), |_| {
+                        format!("Open {link}\nCtrl-C ends the demo.")
+                    });
+                    std::future::pending().await
+                };
+                return stop.run_until_cancelled(open).await.unwrap_or(Ok(()));
+            }
             stop.run_until_cancelled(tour.all(home.path())).await.context("interrupted")?
         };
         let (served, toured) = tokio::join!(server.run(listener, stop.clone()), guide);
         storage.close().await;
         served.and(toured)?;
+        if self.serve {
+            return Ok(());
+        }
         out.show(&json!({ "steps": tour.steps }), |_| {
-            "Next, with your own models: paxcast import DIR --pattern '{flight}/{cabin}/{class}' --promote production".into()
+            "Next, see the console with `paxcast demo --serve`, or bring your own models:\npaxcast import DIR --pattern '{flight}/{cabin}/{class}' --promote production".into()
         });
         Ok(())
     }
@@ -197,12 +228,7 @@ impl Tour<'_> {
 
     async fn import(&mut self, home: &Path, name: &str, models: &[(&str, Files)]) -> Result<()> {
         let dir = home.join(name);
-        for (folder, files) in models {
-            std::fs::create_dir_all(dir.join(folder))?;
-            files
-                .iter()
-                .try_for_each(|(name, bytes)| std::fs::write(dir.join(folder).join(name), bytes))?;
-        }
+        write_models(&dir, models)?;
         let import = Import {
             dir,
             pattern: "{flight}/{cabin}/{class}".into(),
@@ -230,6 +256,8 @@ impl Tour<'_> {
             departure: None,
             exogenous: None,
             available_mask: None,
+            dates: None,
+            horizon: None,
         };
         let mut reply = self.client.predict(&Batch { channel: None, items: vec![item] }).await?;
         let prediction = reply.results.pop().context("no reply")?.into_result()?;
@@ -243,4 +271,14 @@ impl Tour<'_> {
         });
         Ok(prediction)
     }
+}
+
+fn write_models(dir: &Path, models: &[(&str, Files)]) -> Result<()> {
+    for (folder, files) in models {
+        std::fs::create_dir_all(dir.join(folder))?;
+        files
+            .iter()
+            .try_for_each(|(name, bytes)| std::fs::write(dir.join(folder).join(name), bytes))?;
+    }
+    Ok(())
 }

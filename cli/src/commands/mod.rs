@@ -9,13 +9,16 @@ mod generate;
 mod import;
 mod lineage;
 mod predict;
+mod prophet;
 mod publish;
 mod recipe;
 mod releases;
 mod runs;
 mod schedules;
+mod series;
 mod serve;
 mod shards;
+mod showcase;
 mod tokens;
 mod train;
 mod upkeep;
@@ -36,10 +39,12 @@ use crate::settings::Settings;
 pub enum Command {
     /// Show the whole job on a generated airline, in a data directory of its own
     Demo(demo::Demo),
-    /// Serve the HTTP API
+    /// Serve the HTTP API and the console
     Serve(serve::Serve),
     #[command(flatten)]
     Call(Box<Call>),
+    /// Forecast every series of a table with Prophet's model; needs no database
+    Series(Box<series::Series>),
     /// Write the bookings of a made-up airline of any size
     Generate(generate::Generate),
     /// Copy the database and the store into a new folder
@@ -168,6 +173,7 @@ impl Command {
             }
             Self::WatchPostgres { folder } => crate::postgres::watch(&folder),
             Self::Generate(generate) => block_on("error", generate.run(out)),
+            Self::Series(series) => block_on("error", series.run(out)),
             Self::Backup(to) => block_on("error", upkeep::back_up(settings, &to.dir, out)),
             Self::Restore(from) => block_on("error", upkeep::restore(settings, &from.dir, out)),
             Self::Call(ref call)

@@ -66,8 +66,14 @@ pub struct Predict {
     ///
     /// Bare numbers; a JSON list; a JSON object with `history` and `exogenous`; or a CSV or Parquet
     /// table with a column `y`, whose other columns are exogenous and go on past the last `y`.
-    #[arg(long, value_name = "FILE")]
-    history: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["horizon", "dates"])]
+    history: Option<PathBuf>,
+    /// For a Prophet model, the steps to forecast after the history that it was fitted to
+    #[arg(long, value_name = "N", conflicts_with = "dates")]
+    horizon: Option<usize>,
+    /// Or the dates to forecast
+    #[arg(long, value_delimiter = ',')]
+    dates: Option<Vec<Time>>,
 }
 
 #[derive(Serialize)]
@@ -81,21 +87,37 @@ struct Report {
 impl Predict {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         let Target { key: Lookup { flight, cabin, class }, channel, departure } = self.target;
-        let History { history, exogenous, available_mask } =
-            history::read(&self.history).with_context(|| self.history.display().to_string())?;
-        let item =
-            PredictItem { flight, cabin, class, departure, history, exogenous, available_mask };
+        let History { history, exogenous, available_mask } = match &self.history {
+            Some(path) => history::read(path).with_context(|| path.display().to_string())?,
+            None => History::default(),
+        };
+        let item = PredictItem {
+            flight,
+            cabin,
+            class,
+            departure,
+            history,
+            exogenous,
+            available_mask,
+            dates: self.dates,
+            horizon: self.horizon,
+        };
         let mut reply =
             client.predict(&Batch { channel: Some(channel), items: vec![item] }).await?;
         let prediction = reply.results.pop().context("no reply")?.into_result()?;
         out.show(
             &Report { channel, release: reply.release, prediction },
             |Report { release, prediction, .. }| {
-                let Prediction { scope, version, digest, outputs } = prediction;
+                let Prediction { scope, version, digest, outputs, dates } = prediction;
                 let header = ["step".into()].into_iter().chain(outputs.keys().cloned()).collect();
                 let row = |step: usize| {
                     let values = outputs.values().map(|column| format!("{:9.3}", column[step]));
-                    [(step + 1).to_string()].into_iter().chain(values).collect()
+                    [dates
+                        .get(step)
+                        .map_or((step + 1).to_string(), |date| date.0.naive_utc().to_string())]
+                    .into_iter()
+                    .chain(values)
+                    .collect()
                 };
                 let steps = outputs.values().map(Vec::len).min().unwrap_or(0);
                 format!(

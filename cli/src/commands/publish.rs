@@ -13,7 +13,7 @@ use crate::upload::{Describe, Listed, Preparer};
 pub struct Publish {
     /// What the model covers: SU100/Y/M, 'SU100/Y/*' or '*/*/*'
     scope: Scope,
-    /// A folder that neuralforecast saved, or any file or folder with --family external
+    /// A folder that neuralforecast saved, Prophet's JSON, or any file or folder with --family external
     path: PathBuf,
     #[command(flatten)]
     describe: Describe,

@@ -17,9 +17,9 @@ use paxcast_trainer::{Contest, Plan};
 #[derive(Default, clap::Args)]
 pub struct What {
     /// The best of several candidates, or one family [default: auto]
-    #[arg(long, value_parser = ["auto", "pickup", "pooled", "autoformer"])]
+    #[arg(long, value_parser = ["auto", "pickup", "pooled", "prophet", "autoformer"])]
     pub family: Option<String>,
-    /// The families that `auto` tries [default: pooled,pickup]
+    /// The families that `auto` tries [default: pooled,pickup,prophet]
     #[arg(long, value_delimiter = ',', value_name = "FAMILIES")]
     pub candidates: Vec<Family>,
     /// Only these flights
@@ -34,6 +34,8 @@ pub struct What {
     pub network: NetworkOptions,
     #[command(flatten)]
     pub autoformer: AutoformerOptions,
+    #[command(flatten)]
+    pub prophet: super::prophet::ProphetOptions,
 }
 
 #[derive(Default, PartialEq, clap::Args)]
@@ -111,7 +113,7 @@ pub struct AutoformerOptions {
     patience: Option<usize>,
 }
 
-fn word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+pub fn word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     Ok(serde_json::from_value(text.to_lowercase().into())?)
 }
 
@@ -153,7 +155,9 @@ impl What {
         );
         let families = match family {
             Some(family) => vec![family],
-            None if self.candidates.is_empty() => vec![Family::Pooled, Family::Pickup],
+            None if self.candidates.is_empty() => {
+                vec![Family::Pooled, Family::Pickup, Family::Prophet]
+            }
             None => self.candidates.clone(),
         };
         let uses = |family| families.contains(&family);
@@ -169,12 +173,16 @@ impl What {
             uses(Family::Pooled) || self.network.features.is_none(),
             "--features is for --family pooled"
         );
+        ensure!(
+            uses(Family::Prophet) || self.prophet == Default::default(),
+            "some of these options are for --family prophet"
+        );
         let recipes = families
             .iter()
             .map(|&each| self.recipe(each, family.is_none()))
             .collect::<Result<Vec<_>>>()?;
         let spans_flights = recipes.iter().any(|recipe| {
-            !matches!(recipe, Recipe::Pickup(_))
+            !matches!(recipe, Recipe::Pickup(_) | Recipe::Prophet(_))
                 && !matches!(recipe, Recipe::Autoformer(s) if s.level != Level::All)
         });
         ensure!(
@@ -269,6 +277,7 @@ impl What {
                     device,
                 })
             }
+            Family::Prophet => Recipe::Prophet(self.prophet.settings(seed, Default::default())?),
             Family::External => bail!("external models are published, not trained"),
         })
     }

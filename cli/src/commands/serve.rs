@@ -87,7 +87,7 @@ impl Serve {
         }
         tracing::info!(url, "listening");
         out.show(&json!({ "url": url }), |_| {
-            format!("Serving {url}, with the API's description at {url}/docs")
+            format!("Serving the console at {url}, and the API's description at {url}/docs")
         });
         server.run(listener, stop).await?;
         storage.close().await;

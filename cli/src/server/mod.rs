@@ -54,6 +54,10 @@ impl Server {
         let (router, description) = api(storage, &serving).merge(operations).split_for_parts();
         let router = router
             .merge(description::router(description))
+            .merge(paxcast_console::router(
+                serving.clone(),
+                Auditor::new(serving.clone(), storage.signing_key.clone()),
+            ))
             .fallback(async |request: Request| {
                 Error::from(problem!(
                     NotFound,

@@ -7,13 +7,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use paxcast_api::client::{Content, Upload};
 use paxcast_api::*;
 use paxcast_models::neuralforecast::{Folder, Hints, dataset_content};
+use paxcast_models::prophet::Saved;
 use paxcast_models::{Model, Spec};
 use serde_json::Value;
 
 /// What is said of every model that one command publishes.
 #[derive(Clone, Default, clap::Args)]
 pub struct Describe {
-    /// `autoformer` for what neuralforecast saved, or `external` for any other files
+    /// autoformer, prophet, or external for any other files [default: prophet for a .json file, or else autoformer]
     #[arg(long)]
     pub family: Option<Family>,
     /// Data behind the model: train, validation or test, then a file. May be repeated
@@ -103,8 +104,9 @@ impl Preparer {
             "--param is for --family external; other models carry their own"
         );
         ensure!(
-            is_external || matches!(describe.family, None | Some(Family::Autoformer)),
-            "only autoformer and external models are published from files"
+            is_external
+                || matches!(describe.family, None | Some(Family::Autoformer | Family::Prophet)),
+            "only autoformer, prophet and external models are published from files"
         );
         let datasets = describe
             .dataset
@@ -121,7 +123,13 @@ impl Preparer {
         annotations.tags.extend(model.tags.clone());
         annotations.metrics.extend(model.metrics.clone());
         let manifest = Manifest {
-            family: describe.family.unwrap_or(Family::Autoformer),
+            family: describe.family.unwrap_or(
+                if is_json(path) && path.is_file() && !path.ends_with("configuration.json") {
+                    Family::Prophet
+                } else {
+                    Family::Autoformer
+                },
+            ),
             hyperparameters: Default::default(),
             weights: None,
             input_kind: describe.input,
@@ -142,6 +150,7 @@ impl Preparer {
         }
         match upload.version.manifest.family {
             Family::External => self.add_files(&mut upload, path)?,
+            Family::Prophet => add_prophet(&mut upload, path)?,
             _ => self.add_autoformer(&mut upload, path, model.series.as_deref())?,
         }
         Ok(upload)
@@ -153,7 +162,6 @@ impl Preparer {
         path: &Path,
         own_series: Option<&str>,
     ) -> Result<()> {
-        let refused = |error| Problem::from(paxcast_registry::Error::from(error));
         let Describe { model, library_version, series, .. } = &self.describe;
         let folder = Folder::open(path, model.as_deref()).map_err(refused)?;
         let hints = Hints {
@@ -226,6 +234,58 @@ impl Preparer {
         ensure!(!manifest.sources.is_empty(), "{} holds no files, datasets aside", root.display());
         Ok(())
     }
+}
+
+fn is_json(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+}
+
+/// `path` is what `model_to_json` wrote, or a folder with one such file.
+fn add_prophet(upload: &mut Upload, path: &Path) -> Result<()> {
+    let entries = walkdir::WalkDir::new(path)
+        .max_depth(1)
+        .follow_links(true)
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>()?;
+    let files: Vec<_> = entries
+        .iter()
+        .filter(|entry| {
+            entry.file_type().is_file() && (entry.depth() == 0 || is_json(entry.path()))
+        })
+        .collect();
+    let [file] = files[..] else {
+        anyhow::bail!("{} must hold one .json file, not {}", path.display(), files.len())
+    };
+    let limit = paxcast_models::weights::MAX_BYTES;
+    ensure!(file.metadata()?.len() <= limit as u64, "the file is larger than {} MiB", limit >> 20);
+    let bytes = std::fs::read(file.path())?;
+    let Saved { model, hyperparameters, library_version } = Saved::read(&bytes).map_err(refused)?;
+    let weights = model.weights();
+    upload.set_weights(
+        weights
+            .write()
+            .and_then(|bytes| Model::check(&bytes, &weights.spec).map(|()| bytes))
+            .map_err(refused)?,
+    );
+
+    let manifest = &mut upload.version.manifest;
+    ensure!(
+        *manifest.input_kind.get_or_insert(InputKind::Daily) == InputKind::Daily,
+        "a Prophet model's input kind is daily"
+    );
+    manifest.cutoff = manifest.cutoff.max(Some(paxcast_series::moment(model.end()).date()));
+    (manifest.hyperparameters, manifest.library_version) =
+        (hyperparameters, library_version.or(manifest.library_version.take()));
+    manifest.sources = vec![SourceFile {
+        name: file.file_name().to_string_lossy().into(),
+        digest: Digest::of(&bytes),
+        size: bytes.len() as u64,
+    }];
+    Ok(())
+}
+
+fn refused(error: paxcast_models::Error) -> Problem {
+    paxcast_registry::Error::from(error).into()
 }
 
 fn dataset(role: DatasetRole, path: &Path) -> Result<(DatasetUse, Content)> {

@@ -93,7 +93,7 @@ impl Autoformer {
             }
         }
         ensure!(columns.iter().flatten().all(|value| value.is_finite()), Input, "{OVERFLOW}");
-        Ok(Outputs { names: self.names.clone(), columns })
+        Ok(Outputs { names: self.names.clone(), times: Vec::new(), columns })
     }
 
     /// An ordinary series, at the level that the model was trained on where that is known.
@@ -109,7 +109,7 @@ impl Autoformer {
         Input {
             history: series(0, config.input_size),
             exogenous: exogenous.collect(),
-            available_mask: None,
+            ..Input::default()
         }
     }
 

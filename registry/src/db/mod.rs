@@ -8,6 +8,7 @@ pub mod log;
 pub mod proposals;
 pub mod releases;
 pub mod routes;
+pub mod sessions;
 pub mod settings;
 pub mod tokens;
 pub mod versions;

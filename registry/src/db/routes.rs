@@ -157,3 +157,14 @@ pub async fn numbered_targets(
     routes.sort_by_key(|(scope, _)| scopes.iter().position(|known| known == scope));
     Ok(routes)
 }
+
+pub async fn changes_of(
+    db: &sqlx::PgPool,
+    channel: Channel,
+    release: i32,
+    skip: i64,
+    rows: i64,
+) -> Result<Vec<RouteChange>> {
+    let sql = "SELECT * FROM route_changes WHERE channel = $1 AND release = $2 ORDER BY scope, departures OFFSET $3 LIMIT $4";
+    query_as(sql).bind(channel).bind(release).bind(skip).bind(rows).fetch_all(db).await
+}

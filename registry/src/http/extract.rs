@@ -51,14 +51,19 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let query = parts.uri.query().unwrap_or_default();
-        require!(!query.contains("%00"), Invalid, "the query contains a NUL character");
-        let fields = serde_html_form::Deserializer::from_bytes(query.as_bytes());
-        Ok(Self(
-            serde_path_to_error::deserialize(fields)
-                .map_err(|error| problem!(Invalid, "{error}"))?,
-        ))
+        Ok(Self(parse_form(parts.uri.query().unwrap_or_default().as_bytes())?))
     }
+}
+
+/// Reads a query or a form.
+pub fn parse_form<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    require!(
+        !bytes.contains(&0) && !bytes.windows(3).any(|part| part == b"%00"),
+        Invalid,
+        "the query contains a NUL character"
+    );
+    let fields = serde_html_form::Deserializer::from_bytes(bytes);
+    serde_path_to_error::deserialize(fields).map_err(|error| problem!(Invalid, "{error}"))
 }
 
 pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Problem> {

@@ -14,11 +14,14 @@ pub use access::{Administer, Allowed, Approve, Audit, Publish, Read, ReadData, R
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 pub use datasets::download;
-pub use extract::{Json, Path, Query, body_chunks, content_length, parse_json, read_body};
+pub use extract::{
+    Json, Path, Query, body_chunks, content_length, parse_form, parse_json, read_body,
+};
 use paxcast_api::{Code, ErrorBody, Problem};
 pub use streaming::written_body;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
+pub use versions::VersionPath;
 
 use crate::{Error, Registry};
 

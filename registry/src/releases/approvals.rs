@@ -104,6 +104,10 @@ impl Registry {
         Ok(paging.page(rows, |proposal| proposal.proposal))
     }
 
+    pub async fn find_proposal(&self, proposal: i64) -> Result<Proposal> {
+        find(&mut *self.pool.acquire().await?, proposal).await
+    }
+
     pub async fn proposal(&self, proposal: i64) -> Result<ProposalDetails> {
         let mut db = self.pool.acquire().await?;
         let proposal = find(&mut db, proposal).await?;
@@ -188,7 +192,7 @@ impl Registry {
         reason: Option<String>,
     ) -> Result<Proposal> {
         check_reason(&reason)?;
-        let author = find(&mut *self.pool.acquire().await?, proposal).await?.proposed_by;
+        let author = self.find_proposal(proposal).await?.proposed_by;
         if author != caller.owner {
             self.demand(caller, Permission::Approve, || subject(proposal)).await?;
         }

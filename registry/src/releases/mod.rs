@@ -1,16 +1,19 @@
-//! Changing a channel, and reading what it was.
+//! Changing a channel.
 
 mod approvals;
 mod delta;
 mod plan;
+mod read;
+mod scores;
 
 use std::collections::HashSet;
 
 pub use delta::Delta;
+pub use read::routes_at;
 
 use paxcast_api::{
-    Channel, ChannelSummary, Diff, EventKind, Page, Paging, Problem, Promotion, Release, ReleaseId,
-    ReleaseOptions, ReleaseReply, Rollback, Route, VersionId, check_text, problem, require,
+    Channel, EventKind, Problem, Promotion, Release, ReleaseId, ReleaseOptions, ReleaseReply,
+    Rollback, VersionId, check_text, problem,
 };
 use serde_json::json;
 use sqlx::PgConnection;
@@ -143,17 +146,21 @@ impl Registry {
             return Ok(reply);
         }
         let mut draft = Draft::open(change.db(), channel, &rollback.options).await?;
-        let parent = db::releases::parent(change.db(), channel, draft.release).await?;
-        let to = rollback.to.or(Some(parent).filter(|parent| *parent > 0)).ok_or_else(|| {
-            problem!(
-                Conflict,
-                "{channel} has no earlier release to go back to; `--to 0` would empty it"
-            )
-        })?;
+        let to = rollback_target(change.db(), channel, draft.release, rollback.to).await?;
         (_, draft.target) =
             routes_at(change.db(), ReleaseId { channel, release: Some(to) }).await?;
         draft.restores = Some(to);
         self.release(change, caller, draft, rollback.options).await
+    }
+
+    /// The release that a rollback from `current` would restore.
+    pub async fn rollback_target(
+        &self,
+        channel: Channel,
+        current: i32,
+        to: Option<i32>,
+    ) -> Result<i32> {
+        rollback_target(&mut *self.pool.acquire().await?, channel, current, to).await
     }
 
     async fn release(
@@ -243,59 +250,19 @@ impl Registry {
         self.note_own_release(entry);
         Ok(reply)
     }
-
-    pub async fn channels(&self) -> Result<Vec<ChannelSummary>> {
-        Ok(db::releases::channels(&self.pool).await?)
-    }
-
-    pub async fn releases(&self, channel: Channel, paging: &Paging) -> Result<Page<Release>> {
-        let mut db = self.pool.acquire().await?;
-        current_release(&mut db, channel).await?;
-        let rows = db::releases::list(&mut db, channel, paging.after()?, paging.rows()).await?;
-        Ok(paging.page(rows, |release| release.release))
-    }
-
-    /// The cursor pins the release, so that all pages show the same one.
-    pub async fn routes(&self, mut id: ReleaseId, paging: &Paging) -> Result<Page<Route>> {
-        let cursor = paging.after::<u64>()?;
-        id.release = cursor.map(|cursor| (cursor >> 32) as i32).or(id.release);
-        let start = cursor.unwrap_or(0) as u32 as usize;
-        let (release, routes) = routes_at(&mut *self.pool.acquire().await?, id).await?;
-        let rows = routes.iter().skip(start).take(paging.rows() as usize);
-        let rows = rows.map(|route| Route {
-            scope: route.scope,
-            departures: route.departures,
-            version: *route.target,
-        });
-        Ok(paging.page(rows.collect(), |_| (release as u64) << 32 | (start + paging.size()) as u64))
-    }
-
-    pub async fn diff(&self, from: ReleaseId, to: ReleaseId) -> Result<Diff> {
-        let mut db = self.pool.acquire().await?;
-        let (first, before) = routes_at(&mut db, from).await?;
-        let (second, after) = routes_at(&mut db, to).await?;
-        Ok(Diff {
-            from: ReleaseId { release: Some(first), ..from },
-            to: ReleaseId { release: Some(second), ..to },
-            changes: before.changes_to(&after),
-        })
-    }
 }
 
-/// A release's number and routes: today's, with every later change undone.
-pub async fn routes_at(db: &mut PgConnection, id: ReleaseId) -> Result<(i32, Routes<i32>)> {
-    let channel = id.channel;
-    let current = current_release(db, channel).await?;
-    let release = id.release.unwrap_or(current);
-    require!(
-        (0..=current).contains(&release),
-        NotFound,
-        "there is no release {id}; {channel} is at release {current}"
-    );
-    // In this order, a release that lands between the two reads is undone as well.
-    let mut routes = db::routes::current(db, channel).await?;
-    for change in db::routes::first_changes_after(db, channel, release).await? {
-        routes.set(change.scope, change.departures, change.before);
-    }
-    Ok((release, routes))
+async fn rollback_target(
+    db: &mut PgConnection,
+    channel: Channel,
+    current: i32,
+    to: Option<i32>,
+) -> Result<i32> {
+    let parent = db::releases::parent(db, channel, current).await?;
+    Ok(to.or(Some(parent).filter(|parent| *parent > 0)).ok_or_else(|| {
+        problem!(
+            Conflict,
+            "{channel} has no earlier release to go back to; `--to 0` would empty it"
+        )
+    })?)
 }

@@ -134,3 +134,19 @@ pub async fn due_to_expire(db: &PgPool, keep: Option<i32>) -> Result<Vec<i64>> {
                WHERE expired_at IS NULL AND status <> 'running' AND (status <> 'complete' OR rank > $1)";
     query_scalar(sql).bind(keep).fetch_all(db).await
 }
+
+pub async fn last_of_each_channel(db: &PgPool) -> Result<Vec<Run>> {
+    query_as("SELECT DISTINCT ON (channel) * FROM runs ORDER BY channel, run DESC")
+        .fetch_all(db)
+        .await
+}
+
+pub async fn of_departure(
+    db: &PgPool,
+    flight: paxcast_api::Flight,
+    departure: paxcast_api::Date,
+) -> Result<Vec<Run>> {
+    let sql = "SELECT runs.* FROM forecasts JOIN runs USING (run)
+               WHERE flight = $1 AND departure = $2 AND status = 'complete' AND expired_at IS NULL ORDER BY run DESC";
+    query_as(sql).bind(flight).bind(departure).fetch_all(db).await
+}

@@ -121,7 +121,10 @@ impl Serving {
 }
 
 /// One input for each row of the tensors, and whether they had rows.
-fn to_inputs(tensors: Vec<Tensor>) -> Result<(Vec<Input>, Option<usize>), Problem> {
+fn to_inputs(
+    tensors: Vec<Tensor>,
+    horizon: Option<usize>,
+) -> Result<(Vec<Input>, Option<usize>), Problem> {
     let (count, mut named) = (tensors.len(), BTreeMap::new());
     named.extend(tensors.into_iter().map(|tensor| (tensor.name.clone(), tensor)));
     require!(named.len() == count, Invalid, "two inputs have the same name");
@@ -153,6 +156,8 @@ fn to_inputs(tensors: Vec<Tensor>) -> Result<(Vec<Input>, Option<usize>), Proble
         history: history.row(row),
         exogenous: named.iter().map(|(name, column)| (name.clone(), column.row(row))).collect(),
         available_mask: mask.as_ref().map(|mask| mask.row(row)),
+        times: Vec::new(),
+        horizon,
     };
     Ok(((0..rows).map(input).collect(), history.rows))
 }
@@ -180,7 +185,9 @@ async fn infer(
     let (body, mut ticket) = admit(&serving, request).await?;
     let read = off_the_runtime(body.len() > 64 << 10, move || {
         let (request, tensors) = InferRequest::read(&body, json_bytes.unwrap_or(body.len()))?;
-        Ok::<_, Problem>((request, to_inputs(tensors)?))
+        let inputs =
+            to_inputs(tensors, request.parameters.and_then(|parameters| parameters.horizon))?;
+        Ok::<_, Problem>((request, inputs))
     });
     let (InferRequest { id, parameters, outputs: wanted, .. }, (inputs, rows)) = read.await??;
     ticket.add_items(inputs.len())?;

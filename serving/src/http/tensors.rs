@@ -23,6 +23,9 @@ pub struct Parameters {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = Date)]
     pub departure: Option<Date>,
+    /// The steps that a Prophet model forecasts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub horizon: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub binary_data_size: Option<usize>,
     #[serde(alias = "binary_data_output", skip_serializing_if = "Option::is_none")]

@@ -3,6 +3,7 @@
 pub mod autoformer;
 mod pickup;
 pub mod pooled;
+mod prophet;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub enum Recipe {
     Pickup(PickupSettings),
     Pooled(pooled::Settings),
     Autoformer(autoformer::Settings),
+    Prophet(paxcast_models::prophet::Settings),
 }
 
 /// What a model will be fitted to.
@@ -48,6 +50,7 @@ impl Recipe {
         match self {
             Self::Pickup(_) => Family::Pickup,
             Self::Pooled(_) => Family::Pooled,
+            Self::Prophet(_) => Family::Prophet,
             Self::Autoformer(_) => Family::Autoformer,
         }
     }
@@ -65,7 +68,7 @@ impl Recipe {
 
     pub fn ensure_available(&self) -> Result<()> {
         let backend = match self {
-            Self::Pickup(_) => Backend::Native,
+            Self::Pickup(_) | Self::Prophet(_) => Backend::Native,
             Self::Pooled(settings) => Backend::Torch(settings.device),
             Self::Autoformer(settings) => Backend::Torch(settings.device),
         };
@@ -75,13 +78,22 @@ impl Recipe {
     }
 
     pub(crate) fn input_kind(&self) -> InputKind {
-        if let Self::Autoformer(settings) = self { settings.input } else { InputKind::Curve }
+        match self {
+            Self::Autoformer(settings) => settings.input,
+            Self::Prophet(_) => InputKind::Daily,
+            _ => InputKind::Curve,
+        }
+    }
+
+    /// Whether a fit takes less time than publishing it.
+    pub(crate) fn is_quick(&self) -> bool {
+        matches!(self, Self::Pickup(_) | Self::Prophet(_))
     }
 
     /// Whether one flight's bookings are enough to fit its models.
     pub(crate) fn is_per_flight(&self) -> bool {
         match self {
-            Self::Pickup(_) => true,
+            Self::Pickup(_) | Self::Prophet(_) => true,
             Self::Pooled(_) => false,
             Self::Autoformer(settings) => settings.level != autoformer::Level::All,
         }
@@ -92,6 +104,7 @@ impl Recipe {
         let settings = match self {
             Self::Pickup(_) => Value::Null,
             Self::Pooled(settings) => json!(settings),
+            Self::Prophet(settings) => json!(settings),
             Self::Autoformer(settings) => json!(settings),
         };
         if let Value::Object(settings) = settings { settings } else { Map::new() }
@@ -123,6 +136,7 @@ impl Recipe {
                 .map(|book| Scope::of_flight(book.flight))
                 .collect(),
             Self::Pooled(_) => vec![Scope::ALL],
+            Self::Prophet(_) => prophet::scopes(books, today),
             Self::Autoformer(settings) => settings.level.scopes(books, today),
         }
     }
@@ -131,6 +145,7 @@ impl Recipe {
         match self {
             Self::Pickup(settings) => pickup::data(*settings, books, scope, today),
             Self::Pooled(settings) => Ok(settings.data(today)),
+            Self::Prophet(_) => prophet::data(books, scope, today),
             Self::Autoformer(_) => Ok(autoformer::Periods::new(books, scope, today)?.data(scope)),
         }
     }
@@ -138,6 +153,7 @@ impl Recipe {
     pub(crate) fn fit(&self, books: &Arc<[Book]>, scope: Scope, today: Day) -> Result<Fitted> {
         match self {
             Self::Pickup(settings) => pickup::fit(*settings, books, scope, today),
+            Self::Prophet(settings) => prophet::fit(settings, books, scope, today),
             #[cfg(feature = "torch")]
             Self::Pooled(settings) => pooled::fit(settings, books, today),
             #[cfg(feature = "torch")]
