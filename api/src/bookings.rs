@@ -56,6 +56,8 @@ pub struct ImportOptions {
     /// Reports what was understood and stores nothing.
     #[serde(default)]
     pub dry_run: bool,
+    /// For CSV that Postgres wrote, an `ImportSource` as JSON.
+    pub source: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -80,6 +82,18 @@ pub struct Import {
     pub imported_at: Time,
     /// The number of the withdrawal, if there was one.
     pub withdrawn: Option<i64>,
+    /// Null for a file.
+    #[cfg_attr(feature = "sqlx", sqlx(json(nullable)))]
+    pub source: Option<crate::ImportSource>,
+    /// Equal for the imports that carry on from one another.
+    pub feed: Option<String>,
+}
+
+impl Import {
+    /// Its name, with any offsets or query.
+    pub fn origin(&self) -> String {
+        self.source.as_ref().map_or(self.name.clone(), |source| format!("{}: {source}", self.name))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

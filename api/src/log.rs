@@ -10,7 +10,8 @@ word_enum! {
     EventKind {
         VersionPublished, VersionRepublished, VersionAnnotated, BlobStored, ReleaseCreated,
         TokenIssued, TokenRevoked, AccessRefused,
-        BookingsImported, BookingsWithdrawn, RunStarted, RunEnded, RunExpired, ScheduleSet,
+        BookingsImported, BookingsWithdrawn,
+        RejectsDiscarded, RunStarted, RunEnded, RunExpired, ScheduleSet,
         ScheduleRemoved, SettingChanged, ChannelProtected, ProtectionLifted, ReleaseProposed, ProposalRejected,
         VersionQuarantined, QuarantineLifted, BlobFreed, BlobRestored,
     }

@@ -100,11 +100,9 @@ impl Tabular for Trace {
         for (link, imports) in
             [("training import", &self.training_imports), ("run import", &self.run_imports)]
         {
-            rows.extend(
-                imports
-                    .iter()
-                    .map(|i| row![link, i.import, i.dataset, i.imported_by, i.imported_at, i.name]),
-            );
+            rows.extend(imports.iter().map(|i| {
+                row![link, i.import, i.dataset, i.imported_by, i.imported_at, i.origin()]
+            }));
         }
         rows
     }

@@ -134,7 +134,8 @@ pub struct DatasetUse {
     /// For a format whose bytes differ from save to save, a digest of the data alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Digest>,
-    /// For a snapshot of the stored bookings, the imports that its rows came from.
+    /// For a snapshot of the stored bookings, the imports that its rows came from. A stream's batches
+    /// of one day are named by the first, and the highest number here is the last that counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub imports: Vec<i64>,
 }

@@ -21,14 +21,25 @@ pub async fn state(db: &mut PgConnection) -> Result<i64> {
 }
 
 /// Waits for the import or withdrawal in progress, so that numbers follow the order of commits.
+pub async fn lock_state(db: &mut PgConnection) -> Result<i64> {
+    query_scalar("SELECT state FROM booking_state FOR UPDATE").fetch_one(db).await
+}
+
 pub async fn next_state(db: &mut PgConnection) -> Result<i64> {
     query_scalar("UPDATE booking_state SET state = state + 1 RETURNING state").fetch_one(db).await
 }
 
-pub async fn live_imports(db: &mut PgConnection, state: i64) -> Result<Vec<Entry>> {
-    let sql = "SELECT import, kind, departures, booked, flights, mask FROM imports
-               WHERE import <= $1 AND import NOT IN (SELECT import FROM withdrawals WHERE withdrawal <= $1)";
-    query_as(sql).bind(state).fetch_all(db).await
+/// The imports after one state, up to another.
+pub fn entries(db: &mut PgConnection, [after, state]: [i64; 2]) -> BoxStream<'_, Result<Entry>> {
+    let sql = "SELECT import, origin, feed, kind, departures, booked, flights, mask FROM imports WHERE import > $1 AND import <= $2 ORDER BY import";
+    query_as(sql).bind(after).bind(state).fetch(db)
+}
+
+pub async fn withdrawn(db: &mut PgConnection, state: i64) -> Result<Vec<i64>> {
+    query_scalar("SELECT import FROM withdrawals WHERE withdrawal <= $1")
+        .bind(state)
+        .fetch_all(db)
+        .await
 }
 
 pub async fn rows_since(db: &mut PgConnection, state: i64) -> Result<(i64, i64)> {
@@ -42,11 +53,14 @@ pub async fn rows_since(db: &mut PgConnection, state: i64) -> Result<(i64, i64)>
 /// Newest first.
 pub async fn imports(
     db: impl PgExecutor<'_>,
+    feed: Option<&str>,
     before: Option<i64>,
     rows: i64,
 ) -> Result<Vec<Import>> {
-    let sql = select_imports!("import < $1 ORDER BY import DESC LIMIT $2");
-    query_as(sql).bind(before.unwrap_or(i64::MAX)).bind(rows).fetch_all(db).await
+    let sql = select_imports!(
+        "import < $1 AND ($3::text IS NULL OR (feed = $3 AND withdrawal IS NULL)) ORDER BY import DESC LIMIT $2"
+    );
+    query_as(sql).bind(before.unwrap_or(i64::MAX)).bind(rows).bind(feed).fetch_all(db).await
 }
 
 /// The live import of this file that read it in the same way.
@@ -63,9 +77,9 @@ pub async fn insert_import(
     db: &mut PgConnection,
     row: &Import,
     identity: Digest,
-    Entry { flights, mask, .. }: &Entry,
+    Entry { flights, mask, origin, .. }: &Entry,
 ) -> Result<()> {
-    let sql = "INSERT INTO imports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16::json)";
+    let sql = "INSERT INTO imports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16::json, $17::json, $18, $19)";
     (query(sql).bind(row.import).bind(row.kind).bind(&row.name).bind(row.dataset).bind(identity))
         .bind(row.rows)
         .bind(row.repeats)
@@ -78,6 +92,9 @@ pub async fn insert_import(
         .bind(&row.imported_by)
         .bind(row.imported_at)
         .bind(mask.as_ref().map(paxcast_api::canonical_json))
+        .bind(row.source.as_ref().map(paxcast_api::canonical_json))
+        .bind(&row.feed)
+        .bind(origin)
         .execute(db)
         .await
         .map(drop)

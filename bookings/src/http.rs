@@ -5,6 +5,7 @@ use axum::response::Response;
 use paxcast_api::*;
 use paxcast_registry::http::{
     Allowed, Json, Path, Publish, Query, Read, ReadData, body_chunks, content_length, download,
+    read_body,
 };
 use paxcast_registry::{Blobs, Result};
 use utoipa_axum::router::OpenApiRouter;
@@ -17,6 +18,9 @@ pub fn router(bookings: Bookings) -> OpenApiRouter {
         .routes(routes!(summarise_bookings))
         .routes(routes!(import_bookings, list_imports))
         .routes(routes!(withdraw_import))
+        .routes(routes!(store_batch, list_streams))
+        .routes(routes!(list_rejects))
+        .routes(routes!(retry_rejects))
         .routes(routes!(download_rejects))
         .routes(routes!(download_events))
         .routes(routes!(show_curve))
@@ -52,13 +56,60 @@ async fn import_bookings(
 }
 
 /// List imports, newest first
-#[utoipa::path(get, path = "/v1/bookings/imports", tag = "bookings", params(Paging), responses((status = OK, body = Page<Import>)))]
+#[utoipa::path(get, path = "/v1/bookings/imports", tag = "bookings", params(ImportFilter, Paging), responses((status = OK, body = Page<Import>)))]
 async fn list_imports(
     State(bookings): State<Bookings>,
     _: Allowed<Read>,
+    Query(filter): Query<ImportFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Import>>> {
-    bookings.imports(&paging).await.map(Json)
+    bookings.imports(&filter, &paging).await.map(Json)
+}
+
+/// Store Kafka messages with their offsets, in the packed form of `paxcast bookings consume`
+#[utoipa::path(post, path = "/v1/bookings/streams", tag = "bookings", request_body(content_type = "application/octet-stream"), responses((status = OK, body = Consumed)))]
+async fn store_batch(
+    State(bookings): State<Bookings>,
+    caller: Allowed<Publish>,
+    request: Request,
+) -> Result<Json<Consumed>> {
+    let batch = postcard::from_bytes(&read_body(request, StreamBatch::MAX_BYTES).await?);
+    let batch = batch.map_err(|error| {
+        problem!(Invalid, "cannot read the batch ({error}); use the server's version of paxcast")
+    })?;
+    bookings.store_batch(&caller, batch).await.map(Json)
+}
+
+/// Each consumer group's place and lag in each partition
+#[utoipa::path(get, path = "/v1/bookings/streams", tag = "bookings", params(StreamFilter), responses((status = OK, body = Page<Stream>)))]
+async fn list_streams(
+    State(bookings): State<Bookings>,
+    _: Allowed<Read>,
+    Query(filter): Query<StreamFilter>,
+) -> Result<Json<Page<Stream>>> {
+    Ok(Json(Page { items: bookings.streams(&filter).await?, next_cursor: None }))
+}
+
+/// List the Kafka messages that could not be read
+#[utoipa::path(get, path = "/v1/bookings/rejects", tag = "bookings", params(StreamFilter, Paging), responses((status = OK, body = Page<Reject>)))]
+async fn list_rejects(
+    State(bookings): State<Bookings>,
+    _: Allowed<ReadData>,
+    Query(filter): Query<StreamFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Reject>>> {
+    bookings.rejects(&filter, &paging).await.map(Json)
+}
+
+/// Read those messages again
+#[utoipa::path(post, path = "/v1/bookings/rejects/retry", tag = "bookings", params(StreamFilter), request_body = Retry, responses((status = OK, body = Consumed)))]
+async fn retry_rejects(
+    State(bookings): State<Bookings>,
+    caller: Allowed<Publish>,
+    Query(filter): Query<StreamFilter>,
+    Json(retry): Json<Retry>,
+) -> Result<Json<Consumed>> {
+    bookings.retry_rejects(&caller, &filter, retry).await.map(Json)
 }
 
 /// Withdraw an import

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use paxcast_api::{
     BookingsSummary, Cabin, Class, Date, DateRange, EventKind, Flight, Import, ImportKind, Page,
     Paging, Problem, Vantage, check_text, problem, require,
@@ -19,6 +20,9 @@ use crate::{Bookings, db};
 #[derive(Debug, Clone, FromRow)]
 pub struct Entry {
     pub import: i64,
+    /// The import that stands for it in lineage.
+    pub origin: i64,
+    pub feed: Option<String>,
     pub kind: ImportKind,
     pub departures: DateRange,
     pub booked: DateRange,
@@ -39,6 +43,27 @@ pub struct Mask {
 }
 
 impl Entry {
+    pub fn new(import: &Import, extent: &crate::import::Extent) -> Self {
+        let (&Import { import: number, kind, departures, booked, .. }, feed) =
+            (import, import.feed.clone());
+        Self {
+            import: number,
+            origin: number,
+            feed,
+            kind,
+            departures,
+            booked,
+            flights: extent.keys.keys().copied().collect(),
+            mask: None,
+        }
+    }
+
+    /// Databases number their rows from 1, so each one's event ids are its own. All others share 0.
+    pub fn id_space(&self) -> u64 {
+        let database = self.feed.as_ref().filter(|feed| feed.starts_with("postgres:"));
+        database.map_or(0, |feed| xxhash_rust::xxh3::xxh3_64(feed.as_bytes()))
+    }
+
     /// Whether this import may hide rows of an earlier one. Schedules replace only schedules.
     pub fn mask_over(&self, earlier: &Self, flight: Flight) -> Option<&Mask> {
         let alike = (self.kind == ImportKind::Schedule) == (earlier.kind == ImportKind::Schedule);
@@ -58,35 +83,66 @@ impl Entry {
 }
 
 /// A state never changes, so its ledger does not either.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Ledger {
     pub state: i64,
     /// In order.
     pub flights: Arc<[Flight]>,
-    /// The imports up to this state that had not been withdrawn by then.
-    pub(crate) live: BTreeMap<i64, Entry>,
+    last_booked: Option<Date>,
+    /// Each stands for the imports up to the next, which keeps a stream's many batches small.
+    stretches: BTreeMap<i64, Arc<Entry>>,
+    withdrawn: BTreeSet<i64>,
 }
 
 impl Ledger {
-    pub(crate) async fn read(db: &mut PgConnection, state: i64) -> Result<Self> {
-        let entries = db::live_imports(db, state).await?;
-        let mut flights = BTreeSet::new();
-        flights.extend(entries.iter().flat_map(|entry| &entry.flights));
-        let live = entries.into_iter().map(|entry| (entry.import, entry)).collect();
-        Ok(Self { state, flights: flights.into_iter().collect(), live })
+    /// Goes on from an earlier state's ledger, unless something has been withdrawn since.
+    pub(crate) async fn read(
+        db: &mut PgConnection,
+        earlier: Option<Arc<Self>>,
+        state: i64,
+    ) -> Result<Self> {
+        let withdrawn = BTreeSet::from_iter(db::withdrawn(db, state).await?);
+        let earlier =
+            earlier.filter(|earlier| earlier.state <= state && earlier.withdrawn == withdrawn);
+        let mut ledger =
+            earlier.map_or(Self { withdrawn, ..Self::default() }, Arc::unwrap_or_clone);
+        let (mut entries, mut flights) = (
+            db::entries(db, [ledger.state, state]),
+            BTreeSet::from_iter(ledger.flights.iter().copied()),
+        );
+        while let Some(mut entry) = entries.try_next().await? {
+            if !ledger.withdrawn.contains(&entry.import) {
+                flights.extend(std::mem::take(&mut entry.flights));
+                ledger.add(entry);
+            }
+        }
+        Ok(Self { state, flights: flights.into_iter().collect(), ..ledger })
     }
 
-    fn last_booked(&self) -> Option<Date> {
-        self.live
-            .values()
-            .filter(|entry| entry.kind != ImportKind::Schedule)
-            .map(|entry| entry.booked.last)
-            .max()
+    pub(crate) fn add(&mut self, entry: Entry) {
+        self.last_booked =
+            self.last_booked.max((entry.kind != ImportKind::Schedule).then_some(entry.booked.last));
+        if self.stretches.last_key_value().is_none_or(|(_, last)| last.origin != entry.origin) {
+            self.stretches.insert(entry.import, Arc::new(entry));
+        }
+    }
+
+    /// `None` for an import that does not count.
+    pub(crate) fn entry(&self, import: i64) -> Option<&Entry> {
+        self.stretches
+            .range(..=import)
+            .next_back()
+            .filter(|_| !self.withdrawn.contains(&import))
+            .map(|(_, entry)| &**entry)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.stretches.values().map(|entry| &**entry)
     }
 
     /// The given date, or else the last `booked_on`. Never today's date.
     pub fn as_of(&self, given: Option<Date>) -> Result<Date, Problem> {
-        let last = self.last_booked().ok_or_else(|| {
+        let last = self.last_booked.ok_or_else(|| {
             problem!(Conflict, "no bookings are stored; `paxcast bookings import FILE` adds some")
         })?;
         Ok(given.unwrap_or(last))
@@ -96,9 +152,7 @@ impl Ledger {
 impl Bookings {
     /// The ledger of a state, by default the current one.
     pub async fn ledger(&self, state: Option<i64>) -> Result<Arc<Ledger>> {
-        let known =
-            |state| self.last_ledger.load_full().filter(|ledger| Some(ledger.state) == state);
-        if let Some(ledger) = known(state) {
+        if let Some(ledger) = state.and_then(|state| self.ledgers.get(&state)) {
             return Ok(ledger);
         }
         let mut db = self.registry.pool.acquire().await?;
@@ -109,12 +163,19 @@ impl Bookings {
             NotFound,
             "the bookings have no state {state}; they are at {current}"
         );
-        if let Some(ledger) = known(Some(state)) {
-            return Ok(ledger);
-        }
-        let ledger = Arc::new(Ledger::read(&mut db, state).await?);
-        self.last_ledger.store(Some(ledger.clone()));
-        Ok(ledger)
+        let read = async {
+            Ledger::read(&mut db, self.ledger_before(state + 1), state).await.map(Arc::new)
+        };
+        self.ledgers.get_or_insert_async(&state, read).await
+    }
+
+    /// The latest that is at hand, of those before a state.
+    pub(crate) fn ledger_before(&self, state: i64) -> Option<Arc<Ledger>> {
+        self.ledgers
+            .iter()
+            .map(|(_, ledger)| ledger)
+            .filter(|ledger| ledger.state < state)
+            .max_by_key(|ledger| ledger.state)
     }
 
     pub async fn summary(&self, vantage: Vantage) -> Result<BookingsSummary> {
@@ -134,7 +195,7 @@ impl Bookings {
 
     /// About those that a run forecasts: it goes by whole months, and counts replaced rows too.
     pub async fn known_keys(&self) -> Result<Vec<paxcast_api::Key>> {
-        let Some(today) = self.ledger(None).await?.last_booked() else { return Ok(Vec::new()) };
+        let Some(today) = self.ledger(None).await?.last_booked else { return Ok(Vec::new()) };
         let since = crate::Reach::as_of(paxcast_forecasting::day(today)).departures.first;
         Ok(db::keys_since(&self.registry.pool, since).await?)
     }
@@ -144,8 +205,18 @@ impl Bookings {
         Ok(db::rows_since(db, state).await?)
     }
 
-    pub async fn imports(&self, paging: &Paging) -> Result<Page<Import>> {
-        let rows = db::imports(&self.registry.pool, paging.after()?, paging.rows()).await?;
+    pub async fn imports(
+        &self,
+        filter: &paxcast_api::ImportFilter,
+        paging: &Paging,
+    ) -> Result<Page<Import>> {
+        let rows = db::imports(
+            &self.registry.pool,
+            filter.feed.as_deref(),
+            paging.after()?,
+            paging.rows(),
+        )
+        .await?;
         Ok(paging.page(rows, |import| import.import))
     }
 
@@ -177,7 +248,7 @@ impl Bookings {
 }
 
 async fn find(db: &mut PgConnection, import: i64) -> Result<Import> {
-    let found = db::imports(db, Some(import.saturating_add(1)), 1)
+    let found = db::imports(db, None, Some(import.saturating_add(1)), 1)
         .await?
         .pop()
         .filter(|found| found.import == import);

@@ -8,14 +8,15 @@ mod import;
 mod ledger;
 mod read;
 pub mod sources;
+mod streams;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arc_swap::ArcSwapOption;
 use axum::extract::FromRef;
 pub use ledger::Ledger;
 use paxcast_registry::Registry;
+use quick_cache::sync::Cache;
 pub use read::Reach;
 
 /// Clones share everything.
@@ -24,7 +25,8 @@ pub struct Bookings {
     registry: Registry,
     /// Where an uploaded file lies while it is read.
     spool: Arc<PathBuf>,
-    last_ledger: Arc<ArcSwapOption<Ledger>>,
+    /// By state.
+    ledgers: Arc<Cache<i64, Arc<Ledger>>>,
     books: Arc<read::BookCache>,
 }
 
@@ -33,7 +35,7 @@ impl Bookings {
         Self {
             registry,
             spool: spool.into(),
-            last_ledger: Arc::default(),
+            ledgers: Arc::new(Cache::new(32)),
             books: Arc::new(read::book_cache()),
         }
     }

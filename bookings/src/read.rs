@@ -30,6 +30,9 @@ pub(crate) struct Stored<'a> {
     /// Its key is an index into the keys of the `Records` that were passed along.
     pub record: Record,
     pub id: u64,
+    pub id_space: u64,
+    /// Within a stream, later than its entry's.
+    pub import: i64,
 }
 
 /// The event ids of one month of departures. An id names an event within its flight's departure.
@@ -37,11 +40,19 @@ pub(crate) struct Stored<'a> {
 pub(crate) struct SeenIds {
     pub month: Day,
     ids: HashSet<(Day, u64)>,
+    /// Kept only where there are several spaces of ids, across which a repeat is equal in all else too.
+    events: Option<HashSet<Event>>,
 }
 
+/// Departure, id, key, days before and seats.
+type Event = (Day, u64, u16, u16, i32);
+
 impl SeenIds {
-    pub fn is_repeat(&mut self, row: &Stored) -> bool {
-        row.id != 0 && !self.ids.insert((row.record.departure, row.id))
+    pub fn is_repeat(&mut self, &Stored { record, id, id_space, .. }: &Stored) -> bool {
+        let event = (record.departure, id, record.key, record.days_before, record.seats);
+        id != 0
+            && (!self.ids.insert((record.departure, id ^ id_space))
+                || self.events.as_mut().is_some_and(|events| !events.insert(event)))
     }
 }
 
@@ -55,14 +66,17 @@ pub(crate) async fn scan(
     mut visit: impl FnMut(&mut Records, &mut SeenIds, Stored),
 ) -> Result<()> {
     let (flight, mut seen) = (found.flight, SeenIds::default());
+    seen.events = ledger.entries().any(|entry| entry.id_space() != 0).then(HashSet::default);
     let days = |range: DateRange| day(range.first)..=day(range.last);
     let (wanted, replacing) = (
         days(reach.departures),
-        ledger.live.values().filter(|entry| entry.mask.is_some()).collect::<Vec<_>>(),
+        ledger.entries().filter(|entry| entry.mask.is_some()).collect::<Vec<_>>(),
     );
     let mut chunks = db::chunks(db, flight, ledger.state, reach, booked_near);
     while let Some(row) = chunks.try_next().await? {
-        let Some(entry) = ledger.live.get(&row.try_get(1)?) else { continue };
+        let import = row.try_get(1)?;
+        let Some(entry) = ledger.entry(import) else { continue };
+        let id_space = entry.id_space();
         let damaged = || {
             problem!(Damaged, "the stored bookings of {flight} are damaged; run `paxcast verify`")
         };
@@ -81,6 +95,7 @@ pub(crate) async fn scan(
         };
         if std::mem::replace(&mut seen.month, chunk.month) != chunk.month {
             seen.ids.clear();
+            seen.events.iter_mut().for_each(HashSet::clear);
         }
         let masks: Vec<_> = replacing
             .iter()
@@ -93,7 +108,7 @@ pub(crate) async fn scan(
             if !masks.iter().any(|(later, mask)| {
                 later.covers(mask, flight, found.keys[usize::from(record.key)], record)
             }) {
-                visit(found, &mut seen, Stored { entry, record, id });
+                visit(found, &mut seen, Stored { entry, record, id, id_space, import });
             }
         }
     }
@@ -127,6 +142,7 @@ fn apply_snapshots(events: &mut Vec<Record>, levels: Vec<Record>) {
 
 impl Bookings {
     pub async fn records(&self, ledger: &Ledger, flight: Flight, reach: Reach) -> Result<Records> {
+        let mut newest = None;
         let (mut found, mut levels, mut imports, mut last) =
             (Records::new(flight), Vec::new(), BTreeSet::new(), 0);
         let collect = |found: &mut Records, seen: &mut SeenIds, row: Stored| {
@@ -136,8 +152,9 @@ impl Bookings {
                 ImportKind::Snapshots => levels.push(row.record),
                 ImportKind::Schedule => found.scheduled.push(row.record.departure),
             }
-            if std::mem::replace(&mut last, row.entry.import) != last {
-                imports.insert(last);
+            if std::mem::replace(&mut last, row.import) != last {
+                imports.insert(row.entry.origin);
+                newest = newest.max(Some(last));
             }
         };
         scan(
@@ -149,6 +166,7 @@ impl Bookings {
             collect,
         )
         .await?;
+        imports.extend(newest);
         found.imports = imports.into_iter().collect();
         if levels.is_empty() {
             return Ok(found);

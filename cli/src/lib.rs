@@ -1,7 +1,10 @@
 //! The `paxcast` program: its commands, the server's wiring and the embedded Postgres.
 
 mod commands;
+mod database;
 mod history;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod output;
 mod postgres;
 mod server;

@@ -24,7 +24,7 @@ pub struct Storage {
     spool: PathBuf,
     pub signing_key: Option<PathBuf>,
     /// Stops, if nobody else uses it, when this is dropped.
-    pub postgres: Option<Arc<Postgres>>,
+    _postgres: Option<Arc<Postgres>>,
 }
 
 impl Storage {
@@ -40,7 +40,14 @@ impl Storage {
                 let folder = settings.data_directory()?.join("postgres");
                 let postgres =
                     tokio::task::spawn_blocking(move || Postgres::join(&folder)).await??;
-                (postgres.connect_options(), Some(Arc::new(postgres)))
+                let postgres = Arc::new(postgres);
+                let watched = Arc::downgrade(&postgres);
+                tokio::spawn(server::every_second(move || {
+                    if let Some(Err(error)) = watched.upgrade().map(|postgres| postgres.revive()) {
+                        tracing::error!("{error:#}");
+                    }
+                }));
+                (postgres.connect_options(), Some(postgres))
             }
         };
         let pool = paxcast_registry::connect(options).await.context("cannot open the database")?;
@@ -49,7 +56,7 @@ impl Storage {
         let spool = if has_directory { settings.data_directory()? } else { std::env::temp_dir() };
         let signing_key = given(&settings.signing_key).map(std::path::absolute).transpose()?;
         let signing_key = signing_key.or_else(|| has_directory.then(|| spool.join("signing.key")));
-        Ok(Self { registry: Registry::new(pool, blobs), spool, signing_key, postgres })
+        Ok(Self { registry: Registry::new(pool, blobs), spool, signing_key, _postgres: postgres })
     }
 
     pub fn serving(&self, options: Options) -> Result<Serving> {

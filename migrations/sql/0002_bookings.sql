@@ -23,8 +23,15 @@ CREATE TABLE imports (
     imported_by text NOT NULL,
     imported_at timestamptz NOT NULL,
     -- If it replaces, the keys of each flight and the `--where` ranges within which it does.
-    mask        json
+    mask        json,
+    -- Null for a file.
+    source      json,
+    feed        text,
+    -- The import that stands for it in lineage: itself, or its stream's first batch of that day.
+    origin      bigint NOT NULL
 );
+CREATE INDEX imports_by_feed ON imports (feed, import);
+CREATE INDEX imports_by_origin ON imports (origin);
 CREATE INDEX imports_by_dataset ON imports (dataset);
 
 CREATE TABLE withdrawals (

@@ -16,7 +16,7 @@ use crate::{Serving, db};
 
 /// The last day of each band of horizons but the last, and the bands' labels.
 const BAND_ENDS: [Day; 4] = [7, 14, 28, 56];
-const BANDS: [&str; 5] = ["01-07", "08-14", "15-28", "29-56", "57+"];
+pub const HORIZON_BANDS: [&str; 5] = ["01-07", "08-14", "15-28", "29-56", "57+"];
 const DEFAULT_DAYS: Day = 84;
 const RECENT_DAYS: Day = 14;
 /// Recent errors this many times the usual, on enough cells and seats, count as decay.
@@ -26,7 +26,7 @@ const ENOUGH_SEATS: f64 = 200.0;
 
 /// Earlier and recent errors in each band of horizons.
 #[derive(Clone, Default)]
-struct Tally([[Errors; 2]; BANDS.len()]);
+struct Tally([[Errors; 2]; HORIZON_BANDS.len()]);
 
 type Tallies = BTreeMap<(Channel, Vec<String>), Tally>;
 
@@ -148,7 +148,7 @@ fn tally(
     }
     let labelled = tallies.into_iter().map(|((channel, band, version, key, week), tally)| {
         let label = |breakdown: &Breakdown| match breakdown {
-            Breakdown::Horizon => band.map(|band| BANDS[band].into()),
+            Breakdown::Horizon => band.map(|band| HORIZON_BANDS[band].into()),
             Breakdown::Version => version.map(ToString::to_string),
             Breakdown::Key => key.map(|key| format!("{flight}/{key}")),
             Breakdown::Week => week.map(|monday| date(monday).to_string()),

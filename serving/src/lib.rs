@@ -28,6 +28,7 @@ use paxcast_bookings::Bookings;
 use paxcast_models::Backend;
 use paxcast_registry::{Registry, Result};
 
+pub use accuracy::HORIZON_BANDS;
 use admission::Admission;
 use engine::Engine;
 pub use fleet::Coverage;

@@ -2,12 +2,14 @@
 
 mod cell;
 mod dates;
+mod json;
 mod numbers;
 mod read;
 mod write;
 
 pub use cell::{Cell, Conventions, Unreadable};
-pub use read::{Row, Table, normalise};
+pub use json::JsonRow;
+pub use read::{Row, Table, find_column, normalise};
 pub use write::{Field, Format, Kind, Writer};
 
 #[derive(Debug, thiserror::Error)]

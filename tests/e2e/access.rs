@@ -15,6 +15,7 @@ fn allowed(method: &str, path: &str) -> &'static str {
             "GET",
             "datasets/{digest}/content"
             | "blobs/{digest}"
+            | "bookings/rejects"
             | "bookings/events/{flight}"
             | "bookings/imports/{import}/rejects",
         ) => "publisher auditor admin",

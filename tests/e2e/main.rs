@@ -6,7 +6,10 @@ mod harness;
 mod access;
 mod approvals;
 mod bookings;
+mod databases;
 mod import;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod lineage;
 mod predict;
 mod releases;

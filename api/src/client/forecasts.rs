@@ -17,8 +17,12 @@ impl Client {
         self.send_file(Method::POST, &with_query("/v1/bookings/imports", options)?, file).await
     }
 
-    pub async fn imports(&self, limit: Option<usize>) -> Result<Vec<Import>> {
-        self.list("/v1/bookings/imports", NO_QUERY, limit).await
+    pub async fn imports(
+        &self,
+        filter: &ImportFilter,
+        limit: Option<usize>,
+    ) -> Result<Vec<Import>> {
+        self.list("/v1/bookings/imports", filter, limit).await
     }
 
     pub async fn withdraw(&self, import: i64, reason: &Reason) -> Result<Import> {

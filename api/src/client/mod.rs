@@ -4,6 +4,7 @@ mod audit;
 mod forecasts;
 mod jobs;
 mod registry;
+mod streams;
 mod transfer;
 mod upload;
 

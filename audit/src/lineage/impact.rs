@@ -13,7 +13,7 @@ impl Auditor {
     pub async fn impact(&self, digest: Digest) -> Result<Impact> {
         let mut tx = self.registry().begin_snapshot().await?;
         let imports = paxcast_bookings::sources::of_file(&mut tx, digest).await?;
-        let sql = "SELECT DISTINCT dataset FROM dataset_imports WHERE import = ANY($1) ORDER BY 1";
+        let sql = "SELECT DISTINCT dataset FROM dataset_imports WHERE import IN (SELECT origin FROM imports WHERE import = ANY($1)) ORDER BY 1";
         let snapshots: Vec<Digest> = query_scalar(sql)
             .bind(column(&imports, |import| import.import))
             .fetch_all(&mut *tx)

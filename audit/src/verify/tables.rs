@@ -116,15 +116,25 @@ const CHECKS: &[Check] = &[
     },
     Check {
         what: "import",
-        fields: "actor, time, kind, name, file, reading, counts, rejects, departures, booked, replaces, mask, flights",
+        fields: "actor, time, kind, name, file, reading, counts, rejects, departures, booked, replaces, mask, flights, source, feed, origin",
         logged: "SELECT subject, actor, at, detail->>'kind', detail->>'name', detail->>'dataset', detail->>'identity',
                         concat_ws(' ', detail->>'rows', detail->>'repeats', detail->>'rejected'), detail->>'rejects',
-                        detail->>'departures', detail->>'booked', detail->>'replaces', detail->>'mask', detail->>'flights'
+                        detail->>'departures', detail->>'booked', detail->>'replaces', detail->>'mask', detail->>'flights',
+                        nullif(detail::jsonb->'source', 'null'), detail->>'feed', detail->>'origin'
                  FROM log WHERE kind = 'bookings_imported'",
         stored: "SELECT 'import:' || import, imported_by, imported_at, kind, name, 'sha256:' || encode(dataset, 'hex'), 'sha256:' || encode(identity, 'hex'),
                         concat_ws(' ', rows, repeats, rejected), 'sha256:' || encode(rejects, 'hex'), departures, booked, replaces::text,
                         'sha256:' || encode(sha256(convert_to(mask::text, 'UTF8')), 'hex'),
-                        'sha256:' || encode(sha256(convert_to(to_json(flights)::text, 'UTF8')), 'hex') FROM imports",
+                        'sha256:' || encode(sha256(convert_to(to_json(flights)::text, 'UTF8')), 'hex'),
+                        source::jsonb, feed, origin::text FROM imports",
+    },
+    Check {
+        what: "list of offsets",
+        fields: "digest",
+        logged: "SELECT subject, detail->>'dataset' FROM log WHERE kind = 'bookings_imported' AND detail->'source'->>'kind' = 'kafka'",
+        stored: "SELECT 'import:' || import, 'sha256:' || encode(sha256(convert_to(string_agg(line, '' ORDER BY line), 'UTF8')), 'hex')
+                 FROM import_offsets, concat(concat_ws(' ', cluster, topic, partition, first, last, array_to_string(conditions, ' ')), E'\\n') line
+                 GROUP BY import",
     },
     Check {
         what: "withdrawal",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::Datelike;
 use foldhash::HashMap;
-use paxcast_api::{Cabin, Class, DateRange, Digest, Flight, Hasher, Problem, problem, require};
+use paxcast_api::{Cabin, Class, DateRange, Digest, Flight, Hasher, Problem, problem};
 use paxcast_forecasting::{Day, date, day};
 use paxcast_registry::db::CopyRows;
 use tokio::sync::mpsc::Sender;
@@ -18,8 +18,6 @@ const WAITING_ROWS: usize = 4 << 20;
 const WAITING_CHUNKS: usize = 200_000;
 const CHUNK_ROWS: usize = 1 << 16;
 const PARCEL_BYTES: usize = 4 << 20;
-const MAX_FLIGHTS: usize = 100_000;
-const MAX_KEYS: usize = 1000;
 
 /// Chunks on their way to Postgres, with the years that they need partitions for.
 #[derive(Default)]
@@ -82,16 +80,6 @@ impl Buffer {
         Parsed { flight, key, booking }: &Parsed,
         names: &Names,
     ) -> Result<(), Problem> {
-        require!(
-            names.flights.values.len() <= MAX_FLIGHTS,
-            TooLarge,
-            "the file has more than {MAX_FLIGHTS} flights; is that the right column?"
-        );
-        require!(
-            names.keys.values.len() <= MAX_KEYS,
-            TooLarge,
-            "the file has more than {MAX_KEYS} cabins and classes; are those the right columns?"
-        );
         let (departure, booked, [a, b, c, d]) =
             (day(booking.departure), booking.booked(), self.days);
         self.days = [a.min(departure), b.max(departure), c.min(booked), d.max(booked)];

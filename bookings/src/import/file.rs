@@ -15,6 +15,8 @@ use super::filter::Filter;
 use super::mapping::{FIELDS, Field, Layout, Mapping};
 use super::rows::{Fault, Names, Parsed, RowReader};
 
+const MAX_FLIGHTS: usize = 100_000;
+const MAX_KEYS: usize = 1000;
 const SAMPLE_ROWS: usize = 5;
 const NAMED_BAD_ROWS: usize = 20;
 
@@ -41,9 +43,11 @@ impl Plan {
         let mut mapping = Mapping::parse(options.mapping.as_deref().unwrap_or_default())?;
         (mapping.kind, mapping.date_order) =
             (options.kind.or(mapping.kind), options.date_order.or(mapping.date_order));
+        // Postgres writes no decimal commas and no thousands separators.
+        mapping.decimal_comma = mapping.decimal_comma.or(options.source.as_ref().map(|_| false));
         let filter = Filter::parse(&options.conditions)?;
         let table = Table::open(path, |name| mapping.expects(name)).map_err(unreadable)?;
-        let layout = mapping.apply(&table)?;
+        let layout = mapping.apply(&table.columns, "file")?;
         let dates = layout.columns(&[Field::DepartureDate, Field::BookedOn]);
         let numbers = layout.columns(&[Field::Seats, Field::OnHand, Field::Fare]);
         let conventions =
@@ -59,10 +63,8 @@ impl Plan {
 
     /// With `rejects`, bad rows go there as CSV. Without, the first few end the reading.
     pub fn read(&self, mut buffer: Buffer, rejects: Option<&File>) -> Result<Outcome, Problem> {
-        let (reader, columns) = (
-            RowReader::new(&self.layout, &self.conventions, &self.filter),
-            self.layout.columns(FIELDS),
-        );
+        let (reader, columns) =
+            (RowReader::new(&self.layout, &self.conventions), self.layout.columns(FIELDS));
         let header = ["line", "cause"]
             .into_iter()
             .chain(columns.iter().map(|&column| self.table.columns[column].as_str()));
@@ -79,7 +81,7 @@ impl Plan {
                     "it has {fields} fields, and the header has {}",
                     self.table.columns.len()
                 ))),
-                None => reader.read(row.cells, &mut names),
+                None => reader.read(row.cells, &self.filter, &mut names),
             };
             match parsed {
                 Ok(None) => reading.filtered += 1,
@@ -87,6 +89,7 @@ impl Plan {
                     if reading.sample.len() < SAMPLE_ROWS {
                         reading.sample.push(self.describe(&parsed, &names));
                     }
+                    check_variety(&names)?;
                     buffer.push(&parsed, &names)?;
                 }
                 Err(Fault::Undecided(cause)) => {
@@ -122,12 +125,6 @@ impl Plan {
         if rejected > 0 && (!skips_bad_rows || extent.rows == 0) {
             return Err(refusal(&reading.bad_rows, ""));
         }
-        require!(
-            extent.rows > 0,
-            Invalid,
-            "the file has no rows{}",
-            if reading.filtered > 0 { " that meet the conditions" } else { "" }
-        );
         reading.fields = self.layout.describe(&self.table);
         reading.flights = extent.keys.len();
         reading.date_order = self
@@ -161,4 +158,18 @@ fn refusal(rows: &[BadRow], ending: &str) -> Problem {
         BadRows,
         "nothing was imported; mend these rows, or set them aside with --rejects FILE:{lines}{ending}"
     )
+}
+
+fn check_variety(names: &Names) -> Result<(), Problem> {
+    require!(
+        names.flights.values.len() <= MAX_FLIGHTS,
+        TooLarge,
+        "the file has more than {MAX_FLIGHTS} flights; is that the right column?"
+    );
+    require!(
+        names.keys.values.len() <= MAX_KEYS,
+        TooLarge,
+        "the file has more than {MAX_KEYS} cabins and classes; are those the right columns?"
+    );
+    Ok(())
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::mapping::Field;
 
 /// Conditions on different fields must all hold; those on one field are alternatives.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Filter {
     pub flights: BTreeSet<Flight>,
     pub cabins: BTreeSet<Cabin>,
@@ -20,6 +20,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub fn parse(conditions: &[String]) -> Result<Self, Problem> {
         let mut filter = Self::default();
         for condition in conditions {

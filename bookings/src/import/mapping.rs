@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use paxcast_api::{DateOrder, ImportKind, Problem, problem, require};
-use paxcast_tables::{Conventions, Table, normalise};
+use paxcast_tables::{Conventions, Table, find_column, normalise};
 use serde::{Deserialize, Serialize};
 
 #[derive(
@@ -116,15 +116,18 @@ impl Mapping {
         }
     }
 
-    pub fn apply(&self, table: &Table) -> Result<Layout, Problem> {
+    /// `holder` is what has the columns: a file or a message.
+    pub fn apply(&self, columns: &[String], holder: &str) -> Result<Layout, Problem> {
         let lacks = |what: &str| {
             problem!(
                 Invalid,
-                "the file has no column {what}; its columns are {}",
-                table.columns.join(", ")
+                "the {holder} has no column {what}; its columns are {}",
+                columns.join(", ")
             )
         };
-        let find = |names: &[&str]| table.find(names).map_err(|error| problem!(Invalid, "{error}"));
+        let find = |names: &[&str]| {
+            find_column(columns, names).map_err(|error| problem!(Invalid, "{error}"))
+        };
         let mut sources = BTreeMap::new();
         for &field in FIELDS {
             let source = match (self.columns.get(&field), self.constants.get(&field)) {
@@ -144,7 +147,7 @@ impl Mapping {
             sources.extend(source.map(|source| (field, source)));
         }
         let has = |field| sources.contains_key(&field);
-        let is_dated_snapshot = matches!(sources.get(&Field::BookedOn), Some(Source::Column(c)) if normalise(&table.columns[*c]) == "snapshotdate");
+        let is_dated_snapshot = matches!(sources.get(&Field::BookedOn), Some(Source::Column(c)) if normalise(&columns[*c]) == "snapshotdate");
         let kind = match self.kind {
             Some(kind) => kind,
             None if has(Field::OnHand) && has(Field::Seats) => Err(problem!(
@@ -154,7 +157,11 @@ impl Mapping {
             None if has(Field::OnHand) || is_dated_snapshot => ImportKind::Snapshots,
             None => ImportKind::Events,
         };
-        let hint = "(a mapping file can name it, and --kind schedule reads a schedule)";
+        let hint = if self.kind.is_some() {
+            "(a mapping file can name it)"
+        } else {
+            "(a mapping file can name it, and --kind schedule reads a schedule)"
+        };
         require!(
             has(Field::Flight) || (has(Field::Origin) && has(Field::Destination)),
             Invalid,

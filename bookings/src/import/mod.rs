@@ -6,22 +6,26 @@ mod filter;
 mod mapping;
 mod overlap;
 mod rows;
+mod store;
 
 use std::sync::Arc;
 
-use buffer::{Buffer, Parcel};
+pub use buffer::{Buffer, Extent};
 use bytes::Bytes;
 use file::{Outcome, Plan};
-use filter::Filter;
-pub use filter::spans;
+pub use filter::{Filter, spans};
 use futures::{Stream, TryStreamExt};
+pub use mapping::{FIELDS, Field, Mapping};
+use paxcast_api::ImportSource;
 use paxcast_api::*;
 use paxcast_registry::db::datasets;
-use paxcast_registry::{Caller, Event, Result};
+use paxcast_registry::{Caller, Change, Event, Result};
+pub use rows::{Fault, Names, Parsed, RowReader};
 use serde_json::json;
 use sqlx::PgConnection;
+pub use store::{describe, load, record};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use crate::ledger::{Entry, Mask};
@@ -31,7 +35,7 @@ pub const EARLIEST: Date = Date::from_ymd_opt(1990, 1, 1).unwrap();
 pub const LATEST: Date = Date::from_ymd_opt(2099, 12, 31).unwrap();
 
 /// Imports take turns in the database anyway. Waiting here holds no connection.
-static TURN: Semaphore = Semaphore::const_new(1);
+pub static TURN: Semaphore = Semaphore::const_new(1);
 
 /// A file on this machine that has no name, so that it goes with the process.
 struct Spooled {
@@ -55,49 +59,56 @@ impl Bookings {
     ) -> Result<ImportReply> {
         let name = options.name.clone().unwrap_or_else(|| "bookings".into());
         check_text("the file's name", &name, 1024)?;
-        let source = self.spool(body).await?;
-        let (path, planned) = (source.path(), options.clone());
+        let source = options.source.as_deref().map(parse_source).transpose()?;
+        let file = self.spool(body).await?;
+        let (path, planned) = (file.path(), options.clone());
         let plan = Arc::new(spawn_blocking(move || Plan::new(&path, &planned)).await??);
 
         let _turn = TURN.acquire().await;
         let mut change = self.registry.begin(caller).await?;
-        let number = db::next_state(change.db()).await?;
-        if let Some(import) = db::same_import(change.db(), source.digest, plan.identity()).await? {
+        let number = db::lock_state(change.db()).await? + 1;
+        if let Some(import) = db::same_import(change.db(), file.digest, plan.identity()).await? {
             return Ok(ImportReply { created: false, import, reading: None });
         }
         let rejects =
             options.skip_bad_rows.then(|| tempfile::tempfile_in(&*self.spool)).transpose()?;
+        let (reader, set_aside) =
+            (plan.clone(), rejects.as_ref().map(std::fs::File::try_clone).transpose()?);
         let Outcome { extent, mut reading, rejected } =
-            load(change.db(), number, plan.clone(), rejects.as_ref()).await?;
-        let (Filter { departures, booked, .. }, replaces) =
-            (plan.filter.clone(), options.overlap == Some(Overlap::Replace));
-        let mask = Mask { keys: extent.keys.clone(), departures, booked };
-        let entry = Entry {
-            import: number,
-            kind: plan.layout.kind,
-            departures: extent.departures,
-            booked: extent.booked,
-            mask: replaces.then(|| mask.clone()),
-            flights: extent.keys.keys().copied().collect(),
-        };
-        let meeting = overlap::examine(change.db(), &entry, &mask, &extent).await?;
-        reading.overlapping = meeting.overlapping;
+            load(change.db(), number, move |buffer| reader.read(buffer, set_aside.as_ref()))
+                .await?;
         let mut import = Import {
-            import: number,
-            kind: entry.kind,
-            name,
-            dataset: source.digest,
-            rows: extent.rows as i64,
-            repeats: meeting.repeats as i64,
             rejected: rejected as i64,
-            rejects: None,
-            departures: entry.departures,
-            booked: entry.booked,
-            replaces,
-            imported_by: caller.owner.clone(),
-            imported_at: Time(chrono::Utc::now()),
-            withdrawn: None,
+            replaces: options.overlap == Some(Overlap::Replace),
+            feed: source.as_ref().map(|source| source.feed(&options.conditions)),
+            source,
+            ..describe(number, plan.layout.kind, name, file.digest, &extent, caller)
         };
+        let carries_on = follows_cursor(change.db(), &import).await?;
+        if extent.rows == 0 {
+            require!(
+                carries_on,
+                Invalid,
+                "the file has no rows{}",
+                if reading.filtered > 0 { " that meet the conditions" } else { "" }
+            );
+            return Ok(ImportReply { created: false, import, reading: Some(reading) });
+        }
+
+        let Filter { departures, booked, .. } = plan.filter.clone();
+        let mask = Mask { keys: extent.keys.clone(), departures, booked };
+        let entry =
+            Entry { mask: import.replaces.then(|| mask.clone()), ..Entry::new(&import, &extent) };
+        let meeting = overlap::examine(
+            change.db(),
+            self.ledger_before(number),
+            &entry,
+            &mask,
+            &extent,
+            carries_on,
+        )
+        .await?;
+        (reading.overlapping, import.repeats) = (meeting.overlapping, meeting.repeats as i64);
         if options.dry_run {
             return Ok(ImportReply { created: false, import, reading: Some(reading) });
         }
@@ -111,36 +122,36 @@ impl Bookings {
             entry.departures
         );
 
-        let rejects = rejects.filter(|_| rejected > 0).map(hashed);
-        let rejects = futures::future::OptionFuture::from(rejects).await.transpose()?;
+        let rejects =
+            futures::future::OptionFuture::from(rejects.filter(|_| rejected > 0).map(hashed))
+                .await
+                .transpose()?;
         import.rejects = rejects.as_ref().map(|file| file.digest);
-        for file in
-            [Some(&source).filter(|_| !options.hash_only), rejects.as_ref()].into_iter().flatten()
-        {
+        let kept: Vec<_> =
+            Some(&file).filter(|_| !options.hash_only).into_iter().chain(&rejects).collect();
+        let events = self.keep(&mut change, &kept).await?;
+        datasets::add_one(change.db(), file.digest, &import.name, file.size).await?;
+        let how = json!({ "hash_only": options.hash_only, "mapping": options.mapping, "where": options.conditions, "date_order": reading.date_order });
+        record(&mut change, &mut import, &entry, [plan.identity(), extent.digest], how, events)
+            .await?;
+        change.commit(ImportReply { created: true, import, reading: Some(reading) }).await
+    }
+
+    /// Puts files into the store. Returns the log's entries for any that had been freed.
+    async fn keep(&self, change: &mut Change<'_>, files: &[&Spooled]) -> Result<Vec<Event>> {
+        for file in files {
             let chunks = tokio_util::io::ReaderStream::with_capacity(
                 tokio::fs::File::open(file.path()).await?,
                 1 << 20,
             );
             self.registry.blobs.put_stream(file.digest, chunks.err_into()).await?;
         }
-        let stored =
-            [Some(&source).filter(|_| !options.hash_only), rejects.as_ref()].into_iter().flatten();
-        let mut events = change
-            .rely_on(&self.registry.blobs, &stored.map(|file| (file.digest, file.size)).collect())
-            .await?;
-        datasets::add_one(change.db(), source.digest, &import.name, source.size).await?;
-        let detail = json!({
-            "kind": import.kind, "name": import.name, "dataset": import.dataset, "hash_only": options.hash_only,
-            "rows": import.rows, "repeats": import.repeats, "rejected": import.rejected, "rejects": import.rejects,
-            "departures": import.departures, "booked": import.booked, "replaces": import.replaces,
-            "flights": Digest::of_json(&entry.flights), "mask": entry.mask.as_ref().map(Digest::of_json),
-            "chunks": extent.digest, "identity": plan.identity(),
-            "mapping": options.mapping, "where": options.conditions, "date_order": reading.date_order,
-        });
-        events.push(Event::new(EventKind::BookingsImported, format!("import:{number}"), detail));
-        (_, import.imported_at) = change.log(events).await?;
-        db::insert_import(change.db(), &import, plan.identity(), &entry).await?;
-        change.commit(ImportReply { created: true, import, reading: Some(reading) }).await
+        change
+            .rely_on(
+                &self.registry.blobs,
+                &files.iter().map(|file| (file.digest, file.size)).collect(),
+            )
+            .await
     }
 
     /// A file is read more than once, and Parquet from its end.
@@ -169,19 +180,31 @@ async fn hashed(mut file: std::fs::File) -> Result<Spooled> {
     Ok(spawn_blocking(hash).await??)
 }
 
-/// One thread reads the file while this task copies its chunks into Postgres.
-async fn load(
-    db: &mut PgConnection,
-    import: i64,
-    plan: Arc<Plan>,
-    rejects: Option<&std::fs::File>,
-) -> Result<Outcome> {
-    let (sender, mut parcels) = mpsc::channel::<Parcel>(16);
-    let rejects = rejects.map(std::fs::File::try_clone).transpose()?;
-    let reading = spawn_blocking(move || plan.read(Buffer::new(import, sender), rejects.as_ref()));
-    while let Some(Parcel { rows, years }) = parcels.recv().await {
-        db::add_partitions(db, &Vec::from_iter(years)).await?;
-        rows.copy_into(db, "booking_chunks").await?;
-    }
-    Ok(reading.await??)
+fn parse_source(text: &str) -> Result<ImportSource, Problem> {
+    require!(!text.contains("\\u0000"), Invalid, "the source contains a NUL character");
+    let source = paxcast_registry::http::parse_json(text.as_bytes())?;
+    require!(
+        matches!(source, ImportSource::Postgres { .. }),
+        Invalid,
+        "a file cannot come from Kafka"
+    );
+    Ok(source)
+}
+
+/// Whether an import goes on from its feed's last. It is refused if another has done so meanwhile.
+async fn follows_cursor(db: &mut PgConnection, import: &Import) -> Result<bool> {
+    let Some(cursor) =
+        import.source.as_ref().and_then(ImportSource::cursor).filter(|_| !import.replaces)
+    else {
+        return Ok(false);
+    };
+    let last =
+        db::imports(db, import.feed.as_deref(), None, 1).await?.pop().and_then(|last| last.source);
+    let through = last.as_ref().and_then(ImportSource::cursor).map(|last| &last.through);
+    require!(
+        cursor.after.as_ref() == through,
+        Conflict,
+        "another import of this query has moved its cursor meanwhile; run this again"
+    );
+    Ok(through.is_some())
 }

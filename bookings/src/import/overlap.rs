@@ -1,5 +1,7 @@
 //! How a new import's rows stand to those already stored.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use paxcast_api::{DateRange, ImportKind, Key, problem};
 use paxcast_forecasting::{Records, date};
@@ -20,11 +22,14 @@ pub struct Meeting {
 }
 
 /// Reads the new import's chunks, which this transaction has written, beside the stored ones.
+/// One that `carries_on` from a cursor cannot repeat its own feed's rows.
 pub async fn examine(
     db: &mut PgConnection,
+    known: Option<Arc<Ledger>>,
     new: &Entry,
     mask: &Mask,
     extent: &Extent,
+    carries_on: bool,
 ) -> Result<Meeting> {
     let mut meeting = Meeting::default();
     let flights = match new.kind {
@@ -32,8 +37,9 @@ pub async fn examine(
         ImportKind::Events if extent.rows_with_id == 0 => db::flights_near(db, new).await?,
         _ => new.flights.clone(),
     };
-    let mut ledger = Ledger::read(db, new.import).await?;
-    ledger.live.insert(new.import, Entry { mask: None, ..new.clone() });
+    let mut ledger = Ledger::read(db, known, new.import - 1).await?;
+    ledger.add(Entry { mask: None, ..new.clone() });
+    ledger.state = new.import;
     let all_have_ids = extent.rows_with_id == extent.rows;
     // Only an event id can repeat a row of another day.
     let booked = if extent.rows_with_id == 0 { new.booked } else { DateRange::ALL };
@@ -53,10 +59,11 @@ pub async fn examine(
                     conflict = Some((Key { flight, cabin: key.0, class: key.1 }, record));
                 }
             } else if row.entry.kind != ImportKind::Schedule {
+                let is_own = carries_on && row.entry.feed == new.feed;
                 let could_repeat =
                     new.mask.is_some() || !(seen.is_repeat(&row) || (all_have_ids && row.id != 0));
                 meeting.overlapping +=
-                    u64::from(could_repeat && new.covers(mask, flight, key, record));
+                    u64::from(could_repeat && !is_own && new.covers(mask, flight, key, record));
             }
         };
         scan(

@@ -74,27 +74,33 @@ pub struct Parsed {
 pub struct RowReader<'a> {
     kind: ImportKind,
     /// For each field, its place among the cells or its constant.
-    sources: [Option<Result<usize, Cell<'a>>>; FIELDS.len()],
+    sources: [Option<Source>; FIELDS.len()],
     conventions: &'a Conventions,
-    filter: &'a Filter,
 }
 
 impl<'a> RowReader<'a> {
     /// Rows must then hold the cells of `layout.columns(FIELDS)`.
-    pub fn new(layout: &'a Layout, conventions: &'a Conventions, filter: &'a Filter) -> Self {
+    pub fn new(layout: &Layout, conventions: &'a Conventions) -> Self {
         let mut places = 0..;
         let sources = std::array::from_fn(|field| match layout.sources.get(&FIELDS[field])? {
-            Source::Column(_) => places.next().map(Ok),
-            Source::Constant(text) => Some(Err(Cell::Text(text.as_bytes()))),
+            Source::Column(_) => places.next().map(Source::Column),
+            constant => Some(constant.clone()),
         });
-        Self { kind: layout.kind, sources, conventions, filter }
+        Self { kind: layout.kind, sources, conventions }
     }
 
     /// `None` for a row that the filter leaves out.
-    pub fn read(&self, cells: &[Cell], names: &mut Names) -> Result<Option<Parsed>, Fault> {
+    pub fn read(
+        &self,
+        cells: &[Cell],
+        filter: &Filter,
+        names: &mut Names,
+    ) -> Result<Option<Parsed>, Fault> {
         let find = |field: Field| {
-            self.sources[field as usize]
-                .map(|source| source.map_or_else(|constant| constant, |place| cells[place]))
+            self.sources[field as usize].as_ref().map(|source| match source {
+                Source::Column(place) => cells[*place],
+                Source::Constant(text) => Cell::Text(text.as_bytes()),
+            })
         };
         let cell = |field: Field| find(field).unwrap_or(Cell::Empty);
         let bad = |field: Field, cause: &dyn Display| {
@@ -113,7 +119,7 @@ impl<'a> RowReader<'a> {
             _ => bad(field, &cause),
         };
         let misnamed = |problem: Problem| Fault::Bad(problem.message);
-        let (Names { flights, keys, dates, spelling }, filter) = (names, self.filter);
+        let Names { flights, keys, dates, spelling } = names;
 
         match (find(Field::Flight), find(Field::Carrier)) {
             (Some(flight), None) => join(spelling, &[flight], b""),
@@ -219,6 +225,12 @@ impl<'a> RowReader<'a> {
                 Err(unreadable(Field::Fare, Unreadable::NotNumber))
             }
         });
+        if matches!(cell(Field::EventId), Cell::Float(id) if id.abs() >= (1u64 << 53) as f64) {
+            return Err(bad(
+                Field::EventId,
+                &"has lost digits as a floating-point number; send it as text",
+            ));
+        }
         let id = Some(cell(Field::EventId)).filter(|id| !id.is_missing()).map(|id| {
             join(spelling, &[id], b"");
             xxhash_rust::xxh3::xxh3_64(spelling).max(1)

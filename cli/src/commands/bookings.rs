@@ -5,15 +5,24 @@ use paxcast_api::client::Client;
 use paxcast_api::*;
 use serde::Serialize;
 
-use super::Limit;
+use super::{Limit, streams};
+use crate::database::{Database, Request};
 use crate::output::{
-    Output, as_problem, count, details, figure, joined, moment, note, or_blank, printable, table,
+    Output, as_problem, count, details, joined, moment, note, or_blank, printable,
 };
 
 #[derive(clap::Subcommand)]
 pub enum Bookings {
-    /// Import CSV (gzipped or not) or Parquet files, each atomically
+    /// Import CSV (gzipped or not) or Parquet files, or a query on another Postgres, each atomically
     Import(ImportFiles),
+    /// Store JSON events from Kafka, each exactly once
+    Consume(streams::Consume),
+    /// Show each consumer group's lag and rejects
+    Streams(streams::Which),
+    /// List the Kafka messages that could not be read
+    Rejects(streams::Rejects),
+    /// Read those messages again
+    Retry(streams::Retry),
     /// List imports, newest first
     #[command(visible_alias = "imports")]
     List(Limit),
@@ -31,8 +40,15 @@ pub enum Bookings {
 
 #[derive(Default, clap::Args)]
 pub struct ImportFiles {
-    #[arg(required = true, value_name = "FILE")]
+    /// Files, or a URL such as postgres://reader@host/inventory, whose password may be in PGPASSWORD
+    #[arg(required = true, value_name = "FILE|URL")]
     pub files: Vec<PathBuf>,
+    /// The SELECT that gives a database's rows
+    #[arg(long, value_name = "SQL")]
+    pub query: Option<String>,
+    /// A column of the query that only ever rises; each import then takes only the rows past the last
+    #[arg(long, value_name = "COLUMN", requires = "query")]
+    pub cursor: Option<String>,
     /// A TOML file that names the columns, the date format and constants
     #[arg(long, value_name = "FILE")]
     pub mapping: Option<PathBuf>,
@@ -62,6 +78,13 @@ pub struct ImportFiles {
     pub dry_run: bool,
 }
 
+pub fn read_text(path: Option<&Path>) -> Result<Option<String>> {
+    path.map(|path| {
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    })
+    .transpose()
+}
+
 pub fn date_order(text: &str) -> Result<DateOrder, Problem> {
     text.replace('-', "_").parse()
 }
@@ -78,15 +101,20 @@ struct Report {
 struct FileOutcome {
     file: String,
     #[serde(flatten)]
-    outcome: Outcome<ImportReply>,
+    /// Nothing for a cursor with no new rows.
+    outcome: Option<Outcome<ImportReply>>,
 }
 
 impl Bookings {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         match self {
             Self::Import(files) => files.run(client, out).await?,
+            Self::Consume(consume) => consume.run(client, out).await?,
+            Self::Streams(which) => streams::list(client, out, which).await?,
+            Self::Rejects(rejects) => rejects.run(client, out).await?,
+            Self::Retry(retry) => retry.run(client, out).await?,
             Self::List(Limit { limit }) => out.list(
-                &client.imports(limit).await?,
+                &client.imports(&Default::default(), limit).await?,
                 "No imports yet. `paxcast bookings import FILE` makes one.",
                 [
                     "import",
@@ -154,40 +182,78 @@ impl ImportFiles {
             .try_for_each(|rejects| crate::output::ensure_distinct(rejects, &self.files[0]))?;
         let mut report = Report { imports: Vec::new(), error: None };
         for file in &self.files {
+            let database = Database::at(&file.to_string_lossy()).transpose()?;
+            let name = database
+                .as_ref()
+                .map_or(file.to_string_lossy().into(), |database| database.name.clone());
             let spinner = indicatif::ProgressBar::new_spinner()
-                .with_message(format!("Importing {}", printable(&file.to_string_lossy())));
+                .with_message(format!("Importing {}", printable(&name)));
             spinner.enable_steady_tick(std::time::Duration::from_millis(120));
-            let outcome = self.import(client, file).await.map_err(|error| as_problem(&error));
+            let outcome = match &database {
+                Some(database) => self.copy(client, database).await,
+                None => self.import(client, file).await.map(Some),
+            };
+            let outcome = outcome.map_err(|error| as_problem(&error));
             spinner.finish_and_clear();
             if let Err(problem) = &outcome {
                 out.fail();
-                note(format!("error: {}: {problem}", file.display()));
+                note(format!("error: {name}: {problem}"));
                 report.error.get_or_insert(problem.clone());
             }
             report
                 .imports
-                .push(FileOutcome { file: file.to_string_lossy().into(), outcome: outcome.into() });
+                .push(FileOutcome { file: name, outcome: outcome.transpose().map(Into::into) });
         }
-        if out.json || report.imports.iter().any(|file| matches!(file.outcome, Outcome::Done(_))) {
-            out.show(&report, |report| {
-                let done = report
-                    .imports
-                    .iter()
-                    .filter_map(|file| file.outcome.clone().into_result().ok());
-                joined(done.map(|reply| self.describe(&reply)), "\n")
-            });
+        let describe = |FileOutcome { file, outcome }: &FileOutcome| match outcome {
+            Some(Outcome::Failed(_)) => None,
+            Some(Outcome::Done(reply)) => Some(self.describe(reply)),
+            None => Some(format!("{} has no new rows. Nothing changed.", printable(file))),
+        };
+        let text = joined(report.imports.iter().filter_map(describe), "\n");
+        if out.json || !text.is_empty() {
+            out.show(&report, |_| text);
         }
         Ok(())
     }
 
     pub async fn import(&self, client: &Client, file: &Path) -> Result<ImportReply> {
-        let mapping = self.mapping.as_ref().map(|path| {
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-        });
+        ensure!(self.query.is_none(), "--query is for a postgres:// URL");
+        self.send(client, file, file.file_name().map(|name| name.to_string_lossy().into()), None)
+            .await
+    }
+
+    async fn copy(&self, client: &Client, database: &Database) -> Result<Option<ImportReply>> {
+        let query = self.query.as_deref().context("a database needs a --query")?;
+        let request = Request {
+            query,
+            cursor: self.cursor.as_deref(),
+            is_fresh: self.replace,
+            conditions: &self.conditions,
+        };
+        let Some(extract) = database.extract(client, request).await? else { return Ok(None) };
+        let reply = self
+            .send(
+                client,
+                &extract.path(),
+                Some(database.name.clone()),
+                Some(canonical_json(&extract.source)),
+            )
+            .await?;
+        Ok(Some(reply).filter(|reply| reply.import.rows > 0))
+    }
+
+    async fn send(
+        &self,
+        client: &Client,
+        file: &Path,
+        name: Option<String>,
+        source: Option<String>,
+    ) -> Result<ImportReply> {
         let options = ImportOptions {
-            name: file.file_name().map(|name| name.to_string_lossy().into()),
+            name,
+            source,
             kind: self.kind,
-            mapping: mapping.transpose()?,
+            mapping: read_text(self.mapping.as_deref())?,
             conditions: self.conditions.clone(),
             date_order: self.date_order,
             overlap: self.replace.then_some(Overlap::Replace).or(self.add.then_some(Overlap::Add)),
@@ -268,71 +334,4 @@ impl ImportFiles {
             ),
         ])
     }
-}
-
-#[derive(Clone, Copy, Default, clap::Args)]
-pub struct AsOf {
-    /// Use only what was booked by this date [default: the last booked_on]
-    #[arg(long, value_name = "DATE", value_parser = parse_date)]
-    pub as_of: Option<Date>,
-}
-
-impl From<AsOf> for Vantage {
-    fn from(AsOf { as_of }: AsOf) -> Self {
-        Self { as_of, state: None }
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Curve {
-    /// Such as SU100/Y/M
-    key: Key,
-    #[arg(value_parser = parse_date)]
-    departure: Date,
-    #[command(flatten)]
-    as_of: AsOf,
-}
-
-impl Curve {
-    pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.curve(self.key, self.departure, self.as_of.into()).await?, describe_curve);
-        Ok(())
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Profile {
-    /// Such as SU100/Y/M
-    key: Key,
-    #[command(flatten)]
-    as_of: AsOf,
-}
-
-impl Profile {
-    pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
-        out.show(&client.profile(self.key, self.as_of.into()).await?, describe_curve);
-        Ok(())
-    }
-}
-
-fn describe_curve(curve: &paxcast_api::Curve) -> String {
-    let (what, decimals) = match curve.departure {
-        Some(departure) => (format!("departing {departure}"), 0),
-        None => (format!("over {}", count(curve.departures, "departure")), 3),
-    };
-    let days = (0..curve.bookings.len())
-        .filter(|&day| curve.bookings[day] != 0.0 || day + 1 == curve.bookings.len());
-    let rows = days.map(|day| {
-        [
-            curve.days_before[day].to_string(),
-            figure(Some(curve.bookings[day]), decimals),
-            figure(Some(curve.cumulative[day]), decimals),
-        ]
-    });
-    format!(
-        "{} {what}, as of {}\n{}",
-        curve.key,
-        curve.as_of,
-        table(["days before", "bookings", "   total"], rows)
-    )
 }

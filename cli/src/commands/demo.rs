@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::audit::describe_verification;
-use super::bookings::{AsOf, ImportFiles};
+use super::bookings::ImportFiles;
+use super::curves::AsOf;
 use super::forecasts::{describe_accuracy, describe_stored};
 use super::generate::Generate;
 use super::import::Import;

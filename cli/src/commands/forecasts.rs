@@ -3,7 +3,7 @@ use paxcast_api::client::Client;
 use paxcast_api::*;
 use serde::Serialize;
 
-use super::bookings::AsOf;
+use super::curves::AsOf;
 use crate::output::{Output, SCORE_COLUMNS, figure, score_cells, table, wide_table};
 
 #[derive(clap::Args)]

@@ -37,7 +37,7 @@ fn describe_import(import: &Import) -> String {
     format!(
         "import {}: {} ({}), by {} at {}{withdrawn}",
         import.import,
-        import.name,
+        import.origin(),
         import.dataset.short(),
         import.imported_by,
         moment(import.imported_at)

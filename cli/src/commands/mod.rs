@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod bookings;
+mod curves;
 mod demo;
 mod forecasts;
 mod generate;
@@ -19,6 +20,7 @@ mod series;
 mod serve;
 mod shards;
 mod showcase;
+mod streams;
 mod tokens;
 mod train;
 mod upkeep;
@@ -96,13 +98,13 @@ pub enum Call {
     Predict(predict::Predict),
     /// Write a version as a folder that neuralforecast loads
     Export(versions::Export),
-    /// Import, list and withdraw booking records
+    /// Import, consume, list and withdraw booking records
     #[command(subcommand)]
     Bookings(bookings::Bookings),
     /// Show one departure's bookings on each day before it
-    Curve(bookings::Curve),
+    Curve(curves::Curve),
     /// Show a key's mean curve over the past year
-    Profile(bookings::Profile),
+    Profile(curves::Profile),
     /// Fit models to the stored bookings and publish them
     Train(train::Train),
     /// Measure a family on past departures
@@ -184,7 +186,7 @@ impl Command {
             }
             Self::Serve(serve) => block_on("info", serve.run(settings, out)),
             Self::Demo(demo) => block_on("error", demo.run(out)),
-            Self::Call(call) => block_on("error", async {
+            Self::Call(call) => block_on("error,paxcast::kafka=warn", async {
                 let session = Session::open(settings).await?;
                 let result = call.run(&session.client, out).await;
                 session.close().await;

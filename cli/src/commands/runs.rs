@@ -12,7 +12,7 @@ use paxcast_tables::Format;
 use serde::Serialize;
 
 use super::Limit;
-use super::bookings::AsOf;
+use super::curves::AsOf;
 use super::shards::{Sharding, describe_job};
 use crate::output::{Output, Progress, count, details, joined, moment, or_blank};
 

@@ -6,7 +6,7 @@ use paxcast_api::{DateRange, Flight, Scores, Vantage, Work};
 use paxcast_trainer::{BacktestReport, Failure, Held, Source, TrainReport, features};
 use serde_json::json;
 
-use super::bookings::AsOf;
+use super::curves::AsOf;
 use super::publish::ThenPromote;
 use super::recipe::{self, What};
 use super::releases::describe_release;

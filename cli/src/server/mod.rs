@@ -79,13 +79,6 @@ impl Server {
         background
             .spawn(async move { _ = tokio::join!(serving.follow(), serving.keep_schedules()) });
         background.spawn(every_second(move || metrics.run_upkeep()));
-        if let Some(postgres) = storage.postgres.clone() {
-            background.spawn(every_second(move || {
-                if let Err(error) = postgres.revive() {
-                    tracing::error!("{error:#}");
-                }
-            }));
-        }
         Ok(Self { router, background })
     }
 
@@ -107,7 +100,7 @@ impl Server {
     }
 }
 
-async fn every_second(chore: impl Fn() + Clone + Send + 'static) {
+pub async fn every_second(chore: impl Fn() + Clone + Send + 'static) {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let _ = tokio::task::spawn_blocking(chore.clone()).await;

@@ -58,5 +58,23 @@ async fn ready(State(probes): State<Probes>) -> Json<Readiness> {
 #[utoipa::path(get, path = "/metrics", tag = "operations", responses((status = OK, body = String)))]
 async fn scrape(State(probes): State<Probes>, _: Allowed<Read>) -> String {
     probes.serving.measure();
+    // The other figures matter most while the database is down.
+    let filter = Default::default();
+    let streams = tokio::time::timeout(
+        std::time::Duration::from_millis(500),
+        probes.serving.bookings.streams(&filter),
+    )
+    .await;
+    for stream in streams.into_iter().flatten().flatten() {
+        let labels = [
+            ("group", stream.group),
+            ("topic", stream.topic),
+            ("partition", stream.partition.to_string()),
+        ];
+        metrics::gauge!("paxcast_kafka_lag_messages", &labels).set(stream.lag as f64);
+        metrics::gauge!("paxcast_kafka_rejects", &labels).set(stream.rejects as f64);
+        metrics::gauge!("paxcast_kafka_seen_timestamp_seconds", &labels)
+            .set(stream.seen_at.0.timestamp() as f64);
+    }
     probes.metrics.render()
 }

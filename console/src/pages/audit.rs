@@ -140,7 +140,7 @@ async fn log(console: &Console, filter: &Filter) -> Result<Markup> {
         form.inline action="/console/audit" {
             label { "Actor" input name="actor" value=(filter.actor); }
             (select("Kind", "kind", kinds, &kind))
-            label { "Subject" input.id name="subject" value=(filter.subject) placeholder="SU100/Y/M or production"; }
+            label { "Subject" input.id name="subject" value=(filter.subject) placeholder="SU100/Y/M"; }
             label { "From" input type="date" name="since" value=(since); }
             label { "To" input type="date" name="until" value=(until); }
             button { "Filter" }

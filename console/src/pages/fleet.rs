@@ -1,7 +1,7 @@
 //! Each channel's release, coverage and last run, and how well the forecasts have done.
 
 use futures::future::join_all;
-use paxcast_serving::{Coverage, Serving};
+use paxcast_serving::{Coverage, HORIZON_BANDS, Serving};
 
 use super::prelude::*;
 use crate::chart::{Axis, Chart, Line, Stroke};
@@ -16,8 +16,9 @@ pub struct Performance {
 
 async fn performance(serving: Serving) -> Result<Performance> {
     let by =
-        |breakdown| serving.accuracy(AccuracyQuery { by: vec![breakdown], ..Default::default() });
-    let (weeks, mut keys) = (by(Breakdown::Week).await?, by(Breakdown::Key).await?.rows);
+        |by: &[Breakdown]| serving.accuracy(AccuracyQuery { by: by.into(), ..Default::default() });
+    let (weeks, mut keys) =
+        (by(&[Breakdown::Week, Breakdown::Horizon]).await?, by(&[Breakdown::Key]).await?.rows);
     keys.sort_by(|a, b| {
         a.channel
             .cmp(&b.channel)
@@ -39,6 +40,7 @@ pub async fn channels_in_use(console: &Console) -> Result<Vec<ChannelSummary>> {
 #[derive(Deserialize)]
 pub struct Choice {
     channel: Option<Channel>,
+    horizon: Option<String>,
 }
 
 pub async fn page(
@@ -62,6 +64,11 @@ pub async fn page(
         console.memos.performance.get((), now, performance(console.serving.clone()))
     );
     let chosen = choice.channel.unwrap_or_default();
+    // Errors grow with the horizon, so weeks are compared within one band of it.
+    let horizon = choice.horizon.as_deref().unwrap_or(HORIZON_BANDS[1]);
+    let place = |channel: Channel, horizon: &str| {
+        link_to("/console", &[("channel", &channel), ("horizon", &horizon)])
+    };
     let about = match bookings.as_of {
         Some(as_of) => {
             html! { a href="/console/flights" { (count(bookings.flights.len(), "flight")) } ", booked up to " (as_of) }
@@ -83,10 +90,15 @@ pub async fn page(
                 }
             }
             div.columns {
-                (card("Accuracy over time", performance.show(|known| weekly_chart(&known.weeks, &channels))))
+                section.card {
+                h2 { "Accuracy over time" span.tabs { span.muted { "Days ahead" } @for band in HORIZON_BANDS {
+                    a href=(place(chosen, band)) aria-current=[(band == horizon).then_some("true")] { (band.trim_start_matches('0').replace("-0", "-").replace('-', "–")) }
+                } } }
+                (performance.show(|known| weekly_chart(&known.weeks, horizon, &channels)))
+            }
                 section.card {
                     h2 { "Worst keys" span.tabs { @for ChannelSummary { channel, .. } in &channels {
-                        a href=(link_to("/console", &[("channel", channel)])) aria-current=[(*channel == chosen).then_some("true")] { (channel) }
+                        a href=(place(*channel, horizon)) aria-current=[(*channel == chosen).then_some("true")] { (channel) }
                     } } }
                     (performance.show(|known| worst_keys(&known.worst, chosen)))
                 }
@@ -135,10 +147,10 @@ fn coverage_bar(&Coverage { own, fallback, none }: &Coverage) -> Markup {
 }
 
 fn nothing_scored() -> Markup {
-    empty("No departure has both flown and been forecast by a run.", "paxcast run")
+    empty("No such forecast of a run has flown yet.", "paxcast run")
 }
 
-fn weekly_chart(weeks: &Accuracy, channels: &[ChannelSummary]) -> Markup {
+fn weekly_chart(weeks: &Accuracy, horizon: &str, channels: &[ChannelSummary]) -> Markup {
     let line = |(colour, summary): (usize, &ChannelSummary)| {
         let point = |row: &AccuracyRow| {
             Some([
@@ -146,7 +158,10 @@ fn weekly_chart(weeks: &Accuracy, channels: &[ChannelSummary]) -> Markup {
                 row.scores.wape?,
             ])
         };
-        let own = weeks.rows.iter().filter(|row| row.channel == summary.channel);
+        let own = weeks
+            .rows
+            .iter()
+            .filter(|row| row.channel == summary.channel && row.group[1] == horizon);
         Line::new(summary.channel, Stroke::Colour(colour), own.filter_map(point))
     };
     let lines: Vec<_> =

@@ -130,11 +130,14 @@ fn why(found: &Resolution) -> String {
     let limit = or_blank(
         (!found.departures.is_all()).then(|| format!(", for departures {}", found.departures)),
     );
-    match &found.passed_over[..] {
-        [] => format!("It has a route of its own{limit}"),
-        narrower => format!(
-            "No route for {}{limit}",
-            narrower.iter().map(Scope::to_string).collect::<Vec<_>>().join(", ")
-        ),
-    }
+    let scope = found.scope;
+    let whose = match (scope.flight(), scope.cabin(), scope.class()) {
+        (Some(_), _, Some(_)) => return format!("It has a model of its own{limit}"),
+        (Some(_), Some(_), None) => "its cabin's on this flight",
+        (Some(_), None, None) => "its flight's",
+        (None, _, Some(_)) => "its class's on all flights",
+        (None, Some(_), None) => "its cabin's on all flights",
+        (None, None, None) => "the fleet's",
+    };
+    format!("The narrowest route is {whose}{limit}")
 }

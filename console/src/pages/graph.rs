@@ -9,7 +9,7 @@ const HEIGHT: usize = 42;
 const COLUMN_STEP: usize = 240;
 const ROW_STEP: usize = 52;
 const TOP: usize = 26;
-const LONGEST_LABEL: usize = 24;
+const LONGEST_LABEL: usize = 27;
 
 struct Node {
     name: String,

@@ -48,7 +48,7 @@ mod prelude {
     }
 
     #[derive(Deserialize)]
-    pub struct Cursor<T = String> {
+    pub struct Onward<T = String> {
         pub cursor: Option<T>,
     }
 

@@ -27,11 +27,11 @@ pub async fn accuracy_change(console: &Console, now: Now, proposal: i64) -> Mark
         None => html! { span.muted { "no scores to compare" } },
         Some(ScoreChange { metric, routes, before, after }) => {
             let (tone, word) = match after - before {
-                ..-0.005 => (Tone::Good, "better"),
-                0.005.. => (Tone::Bad, "worse"),
+                ..-0.005 => (Tone::Good, "lower"),
+                0.005.. => (Tone::Bad, "higher"),
                 _ => (Tone::Plain, "the same"),
             };
-            html! { (metric) " " (format!("{before:.2} → {after:.2}")) " " (badge(tone, word)) " " span.muted { "mean of " (count(*routes, "route")) } }
+            html! { (metric) " " (format!("{before:.2} → {after:.2}")) " " (badge(tone, word)) " " span.muted { "mean of " (count(*routes, "route")) ", each as scored when trained" } }
         }
     })
 }
@@ -93,7 +93,7 @@ pub async fn page(
     State(console): State<Console>,
     visitor: Visitor,
     Path(number): Path<i64>,
-    Query(Cursor { cursor }): Query<Cursor<usize>>,
+    Query(Onward { cursor }): Query<Onward<usize>>,
 ) -> Result<Markup> {
     let (registry, proposal) =
         (console.registry.clone(), console.registry.find_proposal(number).await?);

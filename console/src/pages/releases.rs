@@ -82,7 +82,7 @@ pub async fn release(
     State(console): State<Console>,
     visitor: Visitor,
     Path(id): Path<ReleaseId>,
-    Query(Cursor { cursor }): Query<Cursor>,
+    Query(Onward { cursor }): Query<Onward>,
 ) -> Result<Markup> {
     let release = console.registry.find_release(id).await?;
     let (channel, id) = (id.channel, ReleaseId { release: Some(release.release), ..id });
@@ -113,7 +113,7 @@ pub async fn diff(
     State(console): State<Console>,
     visitor: Visitor,
     Query(DiffQuery { from, to }): Query<DiffQuery>,
-    Query(Cursor { cursor }): Query<Cursor<usize>>,
+    Query(Onward { cursor }): Query<Onward<usize>>,
 ) -> Result<Markup> {
     let registry = console.registry.clone();
     let (from, to) = (registry.pin_release(from).await?, registry.pin_release(to).await?);

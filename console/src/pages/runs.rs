@@ -21,7 +21,7 @@ fn downloads(run: &Run, class: &str) -> Markup {
 pub async fn list(
     State(console): State<Console>,
     visitor: Visitor,
-    Query(Cursor { cursor }): Query<Cursor>,
+    Query(Onward { cursor }): Query<Onward>,
 ) -> Result<Markup> {
     let runs = console.serving.runs(&page_after(cursor)).await?;
     Ok(layout::page(
@@ -56,7 +56,7 @@ pub async fn page(
     State(console): State<Console>,
     visitor: Visitor,
     Path(number): Path<i64>,
-    Query(Cursor { cursor }): Query<Cursor>,
+    Query(Onward { cursor }): Query<Onward>,
 ) -> Result<Markup> {
     let (run, title) = (console.serving.run(number).await?, format!("Run {number}"));
     let failures = console.serving.run_failures(number, &page_after(cursor)).await?;

@@ -4,21 +4,30 @@ use serde_json::Value;
 
 use super::prelude::*;
 
-/// Longer values are cut, which keeps the page light. `paxcast show` has them whole.
-const LONGEST_VALUE: usize = 300;
+/// A longer value is folded away, and cut. `paxcast show` has it whole.
+const LONGEST_VALUE: usize = 60;
 
 #[derive(Deserialize)]
 pub struct Choice {
     with: Option<VersionId>,
 }
 
-fn value(value: &Value) -> Markup {
-    let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-    match (text.parse(), text.char_indices().nth(LONGEST_VALUE)) {
-        _ if value.is_null() => html! { span.muted { "–" } },
-        (Ok(hash), _) => digest(hash),
-        (_, Some((end, _))) => html! { (text[..end]) "…" },
-        _ => html! { (text) },
+fn value(shown: &Value) -> Markup {
+    let text = shown.as_str().map_or_else(|| shown.to_string(), Into::into);
+    match (shown, text.parse()) {
+        (Value::Null, _) => html! { span.muted { "–" } },
+        (_, Ok(hash)) => digest(hash),
+        (Value::Array(items), _)
+            if (1..=4).contains(&items.len()) && items.iter().all(Value::is_string) =>
+        {
+            html! { @for (place, item) in items.iter().enumerate() { @if place > 0 { ", " } (value(item)) } }
+        }
+        (Value::Array(items), _) if text.len() > LONGEST_VALUE => {
+            html! { details { summary { (count(items.len(), "item")) } code { (brief(&text)) } } }
+        }
+        _ => {
+            html! { (brief(text.strip_suffix(".0").filter(|_| shown.is_number()).unwrap_or(&text))) }
+        }
     }
 }
 

@@ -37,6 +37,20 @@ pub fn normalise(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// The place of the first of these names that the columns have.
+pub fn find_column(columns: &[String], names: &[&str]) -> Result<Option<usize>> {
+    for name in names {
+        let wanted = normalise(name);
+        let mut found = (0..columns.len()).filter(|&i| normalise(&columns[i]) == wanted);
+        match (found.next(), found.next()) {
+            (None, _) => {}
+            (column, None) => return Ok(column),
+            _ => return Err(Error::Layout(format!("two columns are called {name}"))),
+        }
+    }
+    Ok(None)
+}
+
 impl Table {
     /// The header is the row near the top with the most names that `is_known` accepts, in their
     /// [`normalise`]d form, or else the first of the widest rows.
@@ -61,17 +75,7 @@ impl Table {
 
     /// The column with the first of these names that the table has.
     pub fn find(&self, names: &[&str]) -> Result<Option<usize>> {
-        for name in names {
-            let wanted = normalise(name);
-            let mut found =
-                (0..self.columns.len()).filter(|&i| normalise(&self.columns[i]) == wanted);
-            match (found.next(), found.next()) {
-                (None, _) => {}
-                (column, None) => return Ok(column),
-                _ => return Err(Error::Layout(format!("two columns are called {name}"))),
-            }
-        }
-        Ok(None)
+        find_column(&self.columns, names)
     }
 
     /// Visits each row that is not blank, until `visit` breaks.
