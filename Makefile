@@ -1,7 +1,7 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/paxcast
 TOOLS := $(CACHE)/tools/bin
 BUILD := $(or $(CARGO_TARGET_DIR),target)
-export PATH := $(PATH):$(CACHE)/minio/bin
+export PATH := $(PATH):$(CACHE)/minio/bin:$(CACHE)/fuzz/bin
 
 # Found by the shell, because make would look before the folder is there.
 WITH_TORCH = export LIBTORCH=$$(echo $(CACHE)/torch/lib/python3*/site-packages/torch) &&
@@ -10,7 +10,7 @@ TEST = $(WITH_TORCH) LD_LIBRARY_PATH=$$LIBTORCH/lib \
 	cargo test --locked --workspace --features paxcast-tests/torch,paxcast-tests/kafka
 PYTEST = $(WITH_TORCH) LD_LIBRARY_PATH=$$LIBTORCH/lib PAXCAST_BIN=$(abspath $(BUILD))/debug/paxcast-under-test
 
-.PHONY: demo build slim wheel test lint openapi dist bench
+.PHONY: demo build slim wheel test faults fuzz lint openapi dist bench
 
 demo: build
 	@scripts/provide postgres
@@ -35,9 +35,27 @@ test:
 	$(PYTEST) $(CACHE)/torch/bin/python -m pytest tests/python/client
 	$(PYTEST) $(CACHE)/outside/bin/python -m pytest tests/python/outside
 
+# The tests of crashes at full size, of which `test` runs a few rounds.
+faults:
+	@scripts/provide postgres torch openssl outside
+	export FULL_FAULTS=1 && $(TEST) faults::
+	export FULL_FAULTS=1 && $(PYTEST) $(CACHE)/outside/bin/python -m pytest tests/python/outside/test_schema.py
+
+# Each parser for this many seconds. Without a sanitizer, stable Rust will do.
+SECONDS = 60
+fuzz:
+	@scripts/provide fuzz
+	cp Cargo.lock fuzz/
+	mkdir -p fuzz/corpus/models
+	cp -n tests/fixtures/neuralforecast/*/model/* fuzz/corpus/models/ || true
+	for target in $$(cargo fuzz list); do \
+		cargo fuzz run --dev --sanitizer none $$target -- -max_total_time=$(SECONDS) || exit 1; \
+	done
+
 lint:
 	@scripts/provide tools torch openssl
 	cargo fmt --all --check
+	rustfmt --edition 2024 --check fuzz/*.rs
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(WITH_TORCH) cargo clippy --locked --workspace --all-targets --features paxcast-tests/torch,paxcast-tests/kafka -- --deny warnings
 	$(TOOLS)/ruff check --no-cache
@@ -57,6 +75,9 @@ dist: slim
 	rm -r dist/$(NAME)
 
 # `make bench SUITES=serving` runs one suite.
-bench: slim build
-	@scripts/provide postgres wrk neuralforecast mlflow mlserver polars
-	python3 -m bench $(BUILD)/release/paxcast --slim $(BUILD)/slim/paxcast $(SUITES)
+bench:
+	cargo build --release --locked --package paxcast --no-default-features
+	install -D $(BUILD)/release/paxcast $(BUILD)/avx2/paxcast
+	$(MAKE) slim build
+	@scripts/provide postgres wrk neuralforecast client mlflow mlserver polars kafka
+	python3 -m bench $(BUILD)/release/paxcast --slim $(BUILD)/slim/paxcast --avx2 $(BUILD)/avx2/paxcast $(SUITES)

@@ -22,12 +22,19 @@ def airline(bench: Bench, flights: int) -> tuple[Path, int]:
     return path, rows
 
 
-def copy_seconds(url: str, file: Path) -> float:
+def psql(url: str, *statements: str, run: bool = True) -> list[str]:
+    """Gives the command, and by default runs it too."""
     installed = map(str, [*Path("/usr/lib/postgresql").glob("*/bin"), CACHE / "postgres/bin"])
-    psql = shutil.which("psql", path=os.pathsep.join([os.environ["PATH"], *installed])) or "psql"
-    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-    run([psql, url, "-c", TABLE])
-    return timed(lambda: run([psql, url, "-c", f"\\copy plain FROM '{file}' CSV HEADER"]))
+    program = shutil.which("psql", path=os.pathsep.join([os.environ["PATH"], *installed])) or "psql"
+    command = [program, url, *(f"--command={statement}" for statement in statements)]
+    if run:
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return command
+
+
+def copy_seconds(url: str, file: Path) -> float:
+    psql(url, TABLE)
+    return timed(lambda: psql(url, f"\\copy plain FROM '{file}' CSV HEADER"))
 
 
 def run(bench: Bench) -> None:

@@ -21,7 +21,7 @@ ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith(("PAXCAST_", "OPENBLAS_")) or name == "PAXCAST_POSTGRES_BIN"
-} | {"MLFLOW_DISABLE_TELEMETRY": "true", "PYTHONPATH": str(ROOT)}
+} | {"MLFLOW_DISABLE_TELEMETRY": "true", "PYTHONPATH": f"{ROOT}:{ROOT}/python"}
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -40,11 +40,15 @@ def output(command: Sequence[object], **environment: str) -> Any:
     return json.loads(done.stdout)
 
 
-def peer(name: str, *arguments: object, pinned: bool = False) -> Any:
-    """Runs `bench/peers/NAME_peer.py` in the Python environment of that name."""
-    environment = CACHE / ("torch" if name == "neuralforecast" else name)
-    python = [environment / "bin/python", "-m", f"bench.peers.{name}_peer"]
-    return output([*(ONE_CORE if pinned else []), *python, *arguments])
+def peer_command(name: str, *arguments: object) -> list[str]:
+    """`bench/peers/NAME_peer.py`, in the Python environment that has that peer."""
+    environment = CACHE / ("torch" if name in ("neuralforecast", "prophet", "client") else name)
+    words = [environment / "bin/python", "-m", f"bench.peers.{name}_peer", *arguments]
+    return [str(word) for word in words]
+
+
+def peer(name: str, *arguments: object, pinned: bool = False, **environment: str) -> Any:
+    return output([*(ONE_CORE if pinned else []), *peer_command(name, *arguments)], **environment)
 
 
 def free_port() -> int:
@@ -153,6 +157,8 @@ class Bench:
     program: Path
     """The slim build, which does all but the training of networks."""
     full_program: Path
+    narrow_program: Path | None
+    """Built without AVX-512."""
     inputs: Path
     scratch: Path
     scale: float

@@ -36,6 +36,15 @@ def run(bench: Bench) -> None:
     bench.compare("`verify` of them", " MB/s", ours, "SHA-256 on all cores", hash_rate(), "0.7×")
     shutil.rmtree(paxcast.data)
 
+    with paxcast.serve() as server:
+        os.sync()
+        arguments = ["publish", server.url, server.token, large_folders]
+        ours = peer("client", *arguments, PAXCAST_BIN=str(bench.program))
+    bench.compare(
+        "`publish_fleet` of them, from Python", "/s", ours, "MLflow", their_imports, "10×"
+    )
+    shutil.rmtree(paxcast.data)
+
     files = fleet.placeholders(bench, count)
     with paxcast.serve() as server:
         call = partial(paxcast.run, through=server)

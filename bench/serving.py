@@ -3,9 +3,16 @@
 import json
 import shutil
 import statistics
+from typing import Any
 
 from bench import fleet
-from bench.harness import CACHE, Bench, Service, free_port, peer, service, timed
+from bench.harness import CACHE, Bench, Paxcast, Service, free_port, peer, service, timed
+
+ONLY_AVX2: dict[str, Any] = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 def milliseconds_each(server: Service, indices: list[int]) -> float:
@@ -32,7 +39,7 @@ def mlserver_rate(bench: Bench) -> float:
 
 
 def run(bench: Bench) -> None:
-    for count, hidden_size, goal in [(4_000, 128, "12×"), (40_000, 32, "50×")]:
+    for count, hidden_size, goal in [(4_000, 128, "16×"), (40_000, 32, "50×")]:
         count, size = bench.scaled(count), f"`hidden_size` {hidden_size}"
         folders, paxcast = fleet.folders(bench, count, hidden_size), bench.paxcast("serving")
         paxcast.run("import", folders, "--promote", "production")
@@ -47,9 +54,22 @@ def run(bench: Bench) -> None:
         bench.add("Peak memory in that sweep", f"{peak:,.0f} MiB", goal="2,048 + 300 MiB")
         theirs = peer("neuralforecast", "forward", folders.joinpath(*fleet.key(0)), pinned=True)
         work = f"Warm model in a batched `POST /v1/predict`, {size}, each on one core"
-        bench.compare(work, " ms", warm, "PyTorch", theirs, "8×" if hidden_size == 128 else "")
+        bench.compare(work, " ms", warm, "PyTorch", theirs, "12×" if hidden_size == 128 else "")
+
+        if hidden_size == 128 and bench.narrow_program:
+            with Paxcast(bench.narrow_program, paxcast.data).serve(pinned=True) as server:
+                warm = statistics.median(milliseconds_each(server, [0] * 1000) for _ in range(5))
+            first = folders.joinpath(*fleet.key(0))
+            theirs = peer("neuralforecast", "forward", first, pinned=True, **ONLY_AVX2)
+            bench.compare("The same, both without AVX-512", " ms", warm, "PyTorch", theirs, "4×")
 
         if hidden_size == 32:
+            with paxcast.serve() as server:
+                for models, kind in [(count, "models"), (1, "series of one warm model")]:
+                    found = peer("client", "predict", server.url, server.token, count, models)
+                    for library in ("pandas", "Polars"):
+                        work = f"From Python, {count:,} {kind}, {library} in and out"
+                        bench.compare(work, " s", found[library], "raw HTTP", found["raw"], "0.77×")
             with paxcast.serve() as server:
                 milliseconds_each(server, [0])
                 ours = server.rate(bench.scratch, [("/v1/predict", fleet.batch([0]).decode())])

@@ -58,10 +58,13 @@ impl Entry {
         }
     }
 
+    pub fn feed_from(&self, system: &str) -> Option<&String> {
+        self.feed.as_ref().filter(|feed| feed.starts_with(system))
+    }
+
     /// Databases number their rows from 1, so each one's event ids are its own. All others share 0.
     pub fn id_space(&self) -> u64 {
-        let database = self.feed.as_ref().filter(|feed| feed.starts_with("postgres:"));
-        database.map_or(0, |feed| xxhash_rust::xxh3::xxh3_64(feed.as_bytes()))
+        self.feed_from("postgres").map_or(0, |feed| xxhash_rust::xxh3::xxh3_64(feed.as_bytes()))
     }
 
     /// Whether this import may hide rows of an earlier one. Schedules replace only schedules.

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::FromRef;
+pub use import::{Filter, Mapping};
 pub use ledger::Ledger;
 use paxcast_registry::Registry;
 use quick_cache::sync::Cache;

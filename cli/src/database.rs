@@ -3,12 +3,15 @@
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::TryStreamExt;
 use paxcast_api::client::Client;
 use paxcast_api::{Cursor, ImportFilter, ImportSource};
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, query_as, query_scalar};
+use sqlx::{
+    AssertSqlSafe, Column, ConnectOptions, Connection, Executor, PgConnection, SqlSafeStr,
+    Statement, TypeInfo, query_as, query_scalar,
+};
 
 pub struct Database {
     options: PgConnectOptions,
@@ -21,6 +24,9 @@ pub struct Request<'a> {
     pub cursor: Option<&'a str>,
     /// Reads from the start, whatever has been read before.
     pub is_fresh: bool,
+    /// Goes on although rows that were read before have gone.
+    pub allows_loss: bool,
+    pub time_zone: Option<&'a str>,
     pub conditions: &'a [String],
 }
 
@@ -72,10 +78,20 @@ impl Database {
         let query = request.query.trim().trim_end_matches(';');
         let mut rows = format!("SELECT * FROM ({query}\n) AS source");
         // A prepared statement cannot be several, so the query cannot end the transaction.
-        sqlx::query(AssertSqlSafe(format!("{rows} LIMIT 0")))
-            .execute(&mut *tx)
-            .await
-            .context("the query failed")?;
+        let prepared =
+            tx.prepare(AssertSqlSafe(&*rows).into_sql_str()).await.context("the query failed")?;
+        // The driver overrides the database's own zone with UTC, in which a flight may leave on another day.
+        let zoned =
+            prepared.columns().iter().find(|column| column.type_info().name() == "TIMESTAMPTZ");
+        if let (Some(column), None) = (zoned, request.time_zone) {
+            bail!(
+                "{} is a timestamptz, whose date depends on the zone; pass --time-zone, such as Europe/Lisbon",
+                column.name()
+            );
+        }
+        let zone = sqlx::query("SELECT set_config('TimeZone', $1, true)")
+            .bind(request.time_zone.unwrap_or("UTC"));
+        zone.execute(&mut *tx).await?;
         let source = |cursor| ImportSource::Postgres {
             database: self.name.clone(),
             query: query.into(),
@@ -97,8 +113,14 @@ impl Database {
                 .pop()
                 .and_then(|import| import.source)
                 .filter(|_| !request.is_fresh);
-            let Some(condition) =
-                advance(&mut tx, &rows, new, last.as_ref().and_then(ImportSource::cursor)).await?
+            let Some(condition) = advance(
+                &mut tx,
+                &rows,
+                new,
+                last.as_ref().and_then(ImportSource::cursor),
+                request.allows_loss,
+            )
+            .await?
             else {
                 return Ok(None);
             };
@@ -124,6 +146,7 @@ async fn advance(
     rows: &str,
     new: &mut Cursor,
     last: Option<&Cursor>,
+    allows_loss: bool,
 ) -> Result<Option<String>> {
     let column: String =
         query_scalar("SELECT quote_ident($1)").bind(&new.column).fetch_one(&mut *db).await?;
@@ -150,6 +173,12 @@ async fn advance(
             "{} rows have appeared with {column} at or below {through}, which the last import had passed. Nothing was \
              imported: --replace reads everything again, and a column that only ever rises avoids this",
             all - fresh - rows
+        );
+        ensure!(
+            allows_loss || all - fresh == *rows,
+            "{} rows that were read before have gone or have a new {column}, and could count twice or hide late \
+             ones. Nothing was imported: --add goes on if they were only purged, and --replace reads everything again",
+            rows + fresh - all
         );
     }
     (new.through, new.rows) = (through.unwrap_or_default(), all);

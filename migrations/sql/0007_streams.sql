@@ -33,7 +33,10 @@ CREATE TABLE stream_rejects (
     topic      text COLLATE "C" NOT NULL,
     partition  integer NOT NULL,
     "offset"   bigint NOT NULL,
+    -- How it was read, which is how a retry reads it unless told otherwise.
     conditions text[] NOT NULL,
+    mapping    text,
+    "from"     timestamptz,
     reason     text NOT NULL,
     payload    bytea NOT NULL
 );

@@ -36,6 +36,15 @@ def suffix_for(library: Library) -> str:
 
 
 def write(frame: nw.DataFrame[Any], path: Path) -> Path:
+    """Times are written as the clock showed them, since in UTC they may fall on another day."""
+    zoned = [
+        n for n, kind in frame.schema.items() if isinstance(kind, nw.Datetime) and kind.time_zone
+    ]
+    frame = (
+        frame.with_columns(nw.col(name).dt.replace_time_zone(None) for name in zoned)
+        if zoned
+        else frame
+    )
     (frame.write_csv if path.suffix == ".csv" else frame.write_parquet)(path)
     return path
 

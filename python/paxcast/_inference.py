@@ -19,6 +19,7 @@ Array = NDArray[Any]
 
 # The server's limits, less some room.
 _MAX_ITEMS, _MAX_BYTES = 100_000, 120 << 20
+_DAY = np.timedelta64(1, "D")
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -116,10 +117,36 @@ class _Grouped:
             for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         )
 
-    def step(self) -> Any:
-        if len(self.steps):
-            return self.steps.min()
-        return np.timedelta64(1, "D") if self.ds.dtype.kind == "M" else 1
+    def _own_steps(self) -> Array:
+        """Each series' smallest step. One with a single row gets the frame's."""
+        if not len(self.steps):
+            return np.full(len(self.ids), _DAY if self.ds.dtype.kind == "M" else 1)
+        steps, is_long = np.full(len(self.ids), self.steps.min()), self.ends - self.starts > 1
+        firsts = self.starts - np.arange(len(self.ids))
+        steps[is_long] = np.minimum.reduceat(self.steps, firsts[is_long])
+        return steps
+
+    def continued(self, lengths: Array) -> Array:
+        """The next dates of each series, end to end."""
+        rows, ahead = np.repeat(np.arange(len(lengths)), lengths), _counted(lengths) + 1
+        last, steps = self.ds[self.ends - 1], self._own_steps()
+        dates: Array = last[rows] + ahead * steps[rows]
+        if self.ds.dtype.kind != "M" or not (steps >= 28 * _DAY).any():
+            return dates
+        # The last day of a month is counted as the eve of the next month's first.
+        eve = ((last + _DAY).astype("M8[M]") != last.astype("M8[M]")) * _DAY
+        last, before = last + eve, self.ds[np.maximum(self.ends - 2, self.starts)] + eve
+        month = last.astype("M8[M]")
+        is_monthly = (steps >= 28 * _DAY) & (last - month == before - before.astype("M8[M]"))
+        months = np.rint(steps / _DAY / 30.4).astype(int)
+        monthly = month[rows] + ahead * months[rows] + (last - month - eve)[rows]
+        return np.where(is_monthly[rows], monthly, dates)
+
+
+def _counted(lengths: Array) -> Array:
+    """Counts from 0 within each length."""
+    places: Array = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return places
 
 
 def _histories(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
@@ -153,12 +180,15 @@ def predict(http: Http, frame: Any, future: Any, key: str | None, **options: Any
     results = reply.results
     lengths = np.array([len(next(iter(r.outputs.values()), ())) for r in results], dtype=int)
     rows = np.repeat(np.arange(len(results)), lengths)
-    ahead = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] + 1
-    columns = {"ds": past.ds[past.ends - 1][rows] + ahead * past.step()}
+    columns = {"ds": past.continued(lengths)}
     if dated := [text.removesuffix("Z") for result in results for text in result.dates]:
         if past.ds.dtype.kind != "M":
             raise Invalid("a Prophet model needs dates in ds")
-        columns["ds"][np.array([bool(result.dates) for result in results])[rows]] = dated
+        own = np.array([bool(result.dates) for result in results])[rows]
+        dates = np.array(dated, columns["ds"].dtype)
+        if future is not None and (columns["ds"][own] != dates).any():
+            raise Invalid("a Prophet model goes on from its own history; pass futr_df as df")
+        columns["ds"][own] = dates
     for name in dict.fromkeys(chain.from_iterable(result.outputs for result in results)):
         columns[name] = _joined([result.outputs.get(name) for result in results], lengths)
     return _finish(past.ids, rows, columns, reply, names)
@@ -171,10 +201,15 @@ def _future_rows(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
     _frames.wrap(past.frame, *names)
     places = {series: place for place, series in enumerate(ahead.ids.to_list())}
     before, after = ({name: list(rows.column(name)) for name in names} for rows in (past, ahead))
-    for own, series in enumerate(past.ids.to_list()):
-        place = places.get(series)
-        if place is None or ahead.ds[ahead.starts[place]] <= past.ds[past.ends[own] - 1]:
-            raise Invalid(f"futr_df needs rows for {series}, starting after its last row of df")
+    if missing := [series for series in past.ids.to_list() if series not in places]:
+        raise Invalid(f"futr_df needs rows for {missing[0]}, starting after its last row of df")
+    order = np.array([places[series] for series in past.ids.to_list()], dtype=int)
+    lengths = (ahead.ends - ahead.starts)[order]
+    given = ahead.ds[np.repeat(ahead.starts[order], lengths) + _counted(lengths)]
+    if len(wrong := np.flatnonzero(given != (due := past.continued(lengths)))):
+        found = f"{given[wrong[0]]} where {due[wrong[0]]} is due"
+        raise Invalid(f"futr_df needs rows starting after the last of df, and has {found}")
+    for own, place in enumerate(order.tolist()):
         yield {"exogenous": {n: before[n][own].tolist() + after[n][place].tolist() for n in names}}
 
 

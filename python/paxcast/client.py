@@ -111,7 +111,8 @@ class Client:
             else:
                 pairs = models.items() if isinstance(models, Mapping) else models
                 versions, failures = self._publish_each(pairs, options)
-        fleet = types.Fleet(msgspec.convert(versions, list[types.Published]))
+        published = [] if options.get("dry_run") else versions
+        fleet = types.Fleet(msgspec.convert(published, list[types.Published]))
         if failures:
             raise PartialFailure(failures, fleet)
         if promote and fleet.versions:

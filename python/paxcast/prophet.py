@@ -33,8 +33,6 @@ def series(
         group = ["unique_id"] if "unique_id" in frame.columns else []
     groups = [group] if isinstance(group, str) else list(group)
     library = _frames.library_of(_frames.wrap(df, *groups))
-    if isinstance(kind := frame.schema[date], nw.Datetime) and kind.time_zone:
-        frame = frame.with_columns(nw.col(date).dt.replace_time_zone(None))
     for name in ("yearly_seasonality", "weekly_seasonality", "daily_seasonality"):
         if isinstance(options.get(name), bool):
             options[name] = str(options[name]).lower()

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import date
 from importlib import metadata
@@ -59,6 +60,18 @@ def git_revision() -> str | None:
     return found.stdout.strip()
 
 
+def _with_dated_holidays(model: Any) -> Any:
+    """Prophet saves only a country's name, so its holidays are listed, to 30 years ahead."""
+    import pandas as pd
+
+    years = range(model.history_dates.min().year, model.history_dates.max().year + 31)
+    holidays = model.construct_holiday_dataframe(pd.Series(pd.Timestamp(y, 1, 1) for y in years))
+    usual = {"lower_window": 0, "upper_window": 0, "prior_scale": model.holidays_prior_scale}
+    model = copy(model)
+    model.holidays, model.country_holidays = holidays.dropna(subset="ds").fillna(usual), None
+    return model
+
+
 def save_model(model: Any, folder: Path) -> Path:
     package = library(model)
     if package is None:
@@ -67,7 +80,8 @@ def save_model(model: Any, folder: Path) -> Path:
     if package == "prophet":
         from prophet.serialize import model_to_json
 
-        (folder / "prophet.json").write_text(model_to_json(model), encoding="utf-8")
+        text = model_to_json(_with_dated_holidays(model) if model.country_holidays else model)
+        (folder / "prophet.json").write_text(text, encoding="utf-8")
         return folder / "prophet.json"
     # An object that was loaded without its training data has none to save.
     model.save(

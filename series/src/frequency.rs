@@ -1,6 +1,7 @@
 //! The step between a series' dates. Times are seconds since 1970.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use chrono::{Datelike, Months};
 use paxcast_models::prophet::DAY;
@@ -37,13 +38,17 @@ impl Frequency {
                 times
                     .clone()
                     .zip(times.clone().skip(1))
-                    .map(|(a, b)| b - a)
+                    .map(|(a, b)| without_clock_change(b - a))
                     .filter(|step| *step > 0)
             };
             let Some(smallest) = steps().min() else { continue };
             let dates = || times.clone().map(moment);
+            // Such as each month's last working day.
+            let wanders = smallest <= 31 * DAY
+                && steps().any(|step| step % smallest != 0 && step % (7 * DAY) != 0);
             let is_monthly = smallest >= 28 * DAY
-                && (dates().all(is_month_end)
+                && (wanders
+                    || dates().all(is_month_end)
                     || dates().zip(dates().skip(1)).all(|(a, b)| a.day() == b.day()));
             let months = (smallest as f64 / DAY as f64 / 30.4).round() as u32;
             // A long series knows better than one with two rows.
@@ -79,9 +84,26 @@ impl Frequency {
         }
     }
 
+    /// The times of the weeks or months that daily or finer rows cover from end to end.
+    pub fn whole_periods(
+        self,
+        all: impl Iterator<Item = impl Iterator<Item = i64> + Clone> + Clone,
+    ) -> Option<Range<i64>> {
+        let (day, times) = (Self::Seconds(DAY), all.clone().flatten());
+        let (first, end) = (day.floor(times.clone().min()?), day.floor(times.max()?) + DAY);
+        let start = self.after(self.floor(first - DAY), 1);
+        (self > day && Self::infer(all) <= day).then(|| start..self.floor(end))
+    }
+
     pub fn is_whole_days(self) -> bool {
         !matches!(self, Self::Seconds(step) if step % DAY != 0)
     }
+}
+
+/// Local midnights, given in UTC, lie 23 or 25 hours apart twice a year.
+fn without_clock_change(step: i64) -> i64 {
+    let days = (step + DAY / 2) / DAY * DAY;
+    if days > 0 && (step - days).abs() == 3600 { days } else { step }
 }
 
 fn is_month_end(time: chrono::NaiveDateTime) -> bool {
@@ -102,6 +124,7 @@ mod tests {
             (["2026-11-30", "2026-12-31", "2027-01-31"], "2027-02-28"),
             (["2026-04-01", "2026-07-01", "2027-01-01"], "2027-04-01"),
             (["2026-12-06", "2026-12-20", "2026-12-27"], "2027-01-03"),
+            (["2026-09-30", "2026-10-30", "2026-11-30"], "2026-12-31"),
             (["2026-12-24", "2026-12-25", "2026-12-28"], "2026-12-29"),
         ] {
             let times = dates.map(time);
@@ -113,5 +136,23 @@ mod tests {
         let floors = ["week", "month"]
             .map(|text| text.parse::<Frequency>().unwrap().floor(time("2027-01-03") + 5000));
         assert_eq!(floors, ["2026-12-28", "2027-01-01"].map(time));
+        let midnights = [0, DAY, 2 * DAY - 3600, 3 * DAY - 3600];
+        assert_eq!(Frequency::infer([midnights.into_iter()].into_iter()), Frequency::Seconds(DAY));
+    }
+
+    #[test]
+    fn months_that_the_rows_only_touch_are_not_whole() {
+        let whole = |dates: [&str; 3]| {
+            Frequency::Months(1).whole_periods([dates.map(time).into_iter()].into_iter())
+        };
+        assert_eq!(
+            whole(["2026-01-30", "2026-01-31", "2026-04-03"]),
+            Some(time("2026-02-01")..time("2026-04-01"))
+        );
+        assert_eq!(
+            whole(["2026-01-01", "2026-01-02", "2026-03-31"]),
+            Some(time("2026-01-01")..time("2026-04-01"))
+        );
+        assert_eq!(whole(["2026-01-31", "2026-02-28", "2026-03-31"]), None);
     }
 }

@@ -33,6 +33,8 @@ struct Reader<'a> {
     names: Vec<&'a String>,
     conventions: Conventions,
     dates: HashMap<Box<[u8]>, i64>,
+    /// While the decimal mark is unknown: whether values have come without a point, and with one.
+    spellings: [bool; 2],
 }
 
 impl Reader<'_> {
@@ -57,6 +59,15 @@ impl Reader<'_> {
     /// Fails with the place of the cell at fault.
     fn add(&mut self, cells: &[Cell], series: &mut Series) -> Result<(), (usize, Unreadable)> {
         let time = self.time(cells[0]).map_err(|cause| (0, cause))?;
+        // Beside 987, 1.234 may well be over a thousand.
+        if let (Cell::Text(text @ [.., b'0'..=b'9']), None) =
+            (cells[1], self.conventions.decimal_comma)
+        {
+            self.spellings[usize::from(matches!(text, [.., b'.', _, _, _]))] = true;
+            if self.spellings == [true; 2] {
+                return Err((1, Unreadable::DecimalMark));
+            }
+        }
         let number = |place: usize| self.number(cells[place]).map_err(|cause| (place, cause));
         let point = Point { time, value: number(1)?, row: series.points.len() };
         for place in 2..self.names.len() {
@@ -92,7 +103,8 @@ pub fn read(path: &Path, columns: &Columns, known: Conventions) -> Result<Groups
     };
     let figures = names.iter().map(|name| column(&table, &[name])).collect::<Result<Vec<_>>>()?;
     let conventions = table.settle(known, &figures[..1], &figures[1..])?;
-    let mut reader = Reader { names, conventions, dates: HashMap::default() };
+    let mut reader =
+        Reader { names, conventions, dates: HashMap::default(), spellings: [false; 2] };
 
     let (mut all, mut places, mut label) =
         (Vec::<Series>::new(), HashMap::<Box<[u8]>, usize>::default(), Vec::new());

@@ -51,6 +51,8 @@ pub struct Job {
     pub frequency: Frequency,
     /// Without it, a period may have only one row.
     pub aggregate: Option<Aggregate>,
+    /// Periods that start outside these times are left out, as their sums would be too small.
+    pub whole_periods: Option<std::ops::Range<i64>>,
     /// The value of a period without rows, which is otherwise a gap.
     pub fill: Option<f64>,
     pub horizon: u32,
@@ -113,7 +115,9 @@ impl Job {
     pub fn forecast(&self, series: &Series) -> Result<Outcome, String> {
         series.fault.clone().map_or(Ok(()), Err)?;
         let periods = self.periods(series)?;
-        let known = periods.iter().filter(|period| !period.value.is_nan());
+        let is_whole = |time| self.whole_periods.as_ref().is_none_or(|whole| whole.contains(time));
+        let known =
+            periods.iter().filter(|period| !period.value.is_nan() && is_whole(&period.time));
         let mut history: Vec<_> = known.map(|period| (period.time, period.value)).collect();
         if let (Some(filler), Some(&(first, _)), Some(&(last, _))) =
             (self.fill, history.first(), history.last())

@@ -30,6 +30,19 @@ impl Admission {
 }
 
 impl Ticket {
+    /// A few bytes can ask a Prophet model for thousands of steps, so those are charged too.
+    pub fn add_steps(&mut self, horizons: impl Iterator<Item = usize>) -> Result<(), Problem> {
+        const MAX_STEPS: usize = 10_000_000;
+        const PER_STEP: usize = 64;
+        let steps = horizons.fold(0, usize::saturating_add);
+        paxcast_api::require!(
+            steps <= MAX_STEPS,
+            TooLarge,
+            "a request's horizons may add up to {MAX_STEPS} at most"
+        );
+        self.add_items(steps * PER_STEP / PER_ITEM)
+    }
+
     /// The largest batch is still admitted when it is alone.
     pub fn add_items(&mut self, items: usize) -> Result<(), Problem> {
         let more = take(self.0.semaphore(), (items * PER_ITEM).min(BUDGET - self.0.num_permits()))?;

@@ -155,9 +155,22 @@ impl Serving {
         job: i64,
         done: ShardDone,
     ) -> Result<JobProgress> {
-        let mut tx = self.registry.pool.begin().await?;
-        let shards = touch(&mut tx, job).await?.shards;
+        let found = self.job(job).await?;
+        let shards = found.shards;
         require!(i32::from(done.index) < shards, Invalid, "job {job} has {shards} shards");
+        // Flights do not wait for the disk, so a crash of Postgres may have undone the last ones.
+        let lost = self
+            .assign(found, Shard { index: done.index, count: shards as u16 })
+            .await?
+            .remaining
+            .len();
+        require!(
+            lost == 0,
+            Conflict,
+            "{lost} of this shard's flights are not stored; run it again"
+        );
+        let mut tx = self.registry.pool.begin().await?;
+        touch(&mut tx, job).await?;
         db::jobs::finish_shard(&mut tx, job, &done).await?;
         let job = touch(&mut tx, job).await?;
         let versions = match job.shards_done == shards {

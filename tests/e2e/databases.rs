@@ -6,16 +6,16 @@ const QUERY: &str = "SELECT * FROM public.sales";
 const SECRET: &str = "open-sesame";
 
 struct Source {
+    _keeper: Server,
     world: World,
     url: String,
-    _keeper: Server,
 }
 
 impl Source {
     fn new() -> Self {
         let world = World::new();
         let _keeper = world.serve(&[]);
-        world.sql("CREATE TABLE public.sales (id serial, flight text, departure_date date, cabin text, class text, booked_on timestamp, seats numeric(6, 3))");
+        world.sql("CREATE TABLE public.sales (id serial, flight text, departure_date date, cabin text, class text, booked_on timestamp, seats numeric(7, 3))");
         let url = format!(
             "postgres://paxcast:{SECRET}@localhost/postgres?host={}",
             world.socket_folder().display()
@@ -61,6 +61,10 @@ fn a_cursor_takes_each_row_once_and_notices_those_that_come_late() {
     source.sell("5", "SU1", 8);
     assert!(import("")["error"]["message"].as_str().unwrap().contains("1 rows have appeared"));
     assert_eq!((&import("--replace")["rows"], on_hand(&world)), (&json!(4), 114.0));
+    source.world.sql("DELETE FROM public.sales WHERE id = 5");
+    source.sell("14", "SU1", 16);
+    assert!(import("")["error"]["message"].as_str().unwrap().contains("have gone"));
+    assert_eq!((&import("--add")["rows"], on_hand(&world)), (&json!(1), 130.0));
     assert_eq!(world.run("verify")["ok"], true);
     assert!(
         !(world.run("log").to_string() + &world.run("bookings list").to_string() + &server.log())
@@ -86,6 +90,24 @@ fn ids_of_another_database_clash_with_none_but_still_show_true_repeats() {
     );
     source.sell("3", "SU1", 1000);
     assert_eq!((&import()["repeats"], on_hand(&world)), (&json!(2), 1111.0));
+    source.world.sql("UPDATE public.sales SET seats = 999 WHERE id = 3");
+    let reworded = source.import(&world, "select *, id as event_id from public.sales", "");
+    assert_eq!((&reworded["error"]["code"], on_hand(&world)), (&json!("overlap"), 1111.0));
+}
+
+#[test]
+fn a_moment_becomes_a_date_only_in_a_named_zone() {
+    let (source, world) = (Source::new(), World::new());
+    source.sell("1", "SU1", 3);
+    let query = "SELECT flight, cabin, class, booked_on, seats, timestamptz '2027-02-01 01:00+03' AS departure_date FROM public.sales";
+    assert!(
+        source.import(&world, query, "")["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("--time-zone")
+    );
+    source.import(&world, query, "--time-zone Europe/Moscow");
+    assert_eq!(on_hand(&world), 3.0);
 }
 
 #[test]

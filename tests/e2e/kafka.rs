@@ -99,10 +99,14 @@ fn each_event_counts_once_through_kills_rebalances_and_outages() {
         match round {
             0 => consumers.push(start()),
             1 => consumers[0] = start(),
+            // Child processes inherit the mock's listener, so it cannot go down; it drops connections instead.
             2 => {
-                kafka.cluster.broker_down(1).unwrap();
-                std::thread::sleep(Duration::from_millis(500));
-                kafka.cluster.broker_up(1).unwrap();
+                for request in [RDKafkaApiKey::Fetch, RDKafkaApiKey::Heartbeat] {
+                    kafka.cluster.request_errors(
+                        request,
+                        &[RDKafkaRespErr::RD_KAFKA_RESP_ERR__TRANSPORT; 3],
+                    );
+                }
             }
             3 => processes_in(&world.socket_folder())
                 .into_iter()
@@ -193,7 +197,7 @@ fn replays_fill_in_slices_and_lineage_names_their_offsets() {
     for (millis, seats) in [(1_000, 1), (5_000, 10), (2_000, 100), (6_000, 1000)] {
         kafka.send("sales", 0, millis, &[&event("SU1", seats), &event("SU2", seats)]);
     }
-    world.import("SU1,2026-12-28,Y,M,2026-12-01,5\n", "");
+    world.import("SU1,2026-12-28,Y,M,2026-12-28,5\n", "");
     world.run("train --family pickup --promote production");
     world.run("schedule set busy --after-bookings 8 --days 40");
     world.run(&kafka.line("sales --until-end --from 1970-01-01T00:00:04Z"));
@@ -218,4 +222,19 @@ fn replays_fill_in_slices_and_lineage_names_their_offsets() {
 
     world.sql("UPDATE streams SET next = 99 WHERE partition = 0");
     world.refuses(&kafka.line("sales --until-end --group refill"), "no longer has the offset");
+}
+
+#[test]
+fn messages_that_history_may_hold_or_that_lack_a_class_are_not_counted() {
+    let (kafka, world) = (Kafka::new(), World::new());
+    let server = world.serve(&[]);
+    world.import("SU1,2027-02-01,Y,M,2027-01-01,100\n", "");
+    let classless = String::from_utf8(event("SU1", 4)).unwrap().replace("class", "remark");
+    kafka.send("sales", 0, 1_000, &[&event("SU1", 100)]);
+    kafka.send("sales", 0, 9_000, &[&event("SU1", 1), classless.as_bytes()]);
+    world.refuses(&kafka.line("sales --until-end"), "pass --from");
+    let consumed =
+        world.fail(&kafka.line("sales --until-end --group live --from 1970-01-01T00:00:05Z"));
+    assert_eq!((&consumed["rejected"], on_hand(&server, "SU1")), (&json!(1), 101.0));
+    assert!(world.text("bookings rejects").contains("no booking_class"));
 }

@@ -7,9 +7,13 @@ mod access;
 mod approvals;
 mod bookings;
 mod databases;
+mod faults;
+mod formats;
+mod guides;
 mod import;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod limits;
 mod lineage;
 mod predict;
 mod releases;

@@ -1,4 +1,4 @@
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 
 use rustix::process::Signal;
@@ -53,7 +53,7 @@ fn errors_have_one_shape_and_an_id_that_the_log_has_too() {
             .collect::<Vec<Value>>();
         assert!(lines.iter().any(|line| line["request_id"] == id && line["status"] == expected.0));
     }
-    let mut huge = begin_batch(&server, paxcast_api::MAX_BATCH_BYTES + 1);
+    let mut huge = server.begin("/v1/predict", paxcast_api::MAX_BATCH_BYTES + 1);
     assert!(status_line(&mut huge).contains("413"));
     assert_eq!(
         server.metric(r#"paxcast_http_request_seconds_count{route="/v1/predict",status="413"}"#),
@@ -61,31 +61,11 @@ fn errors_have_one_shape_and_an_id_that_the_log_has_too() {
     );
 }
 
-/// Sends the head of a request, and leaves its body to the caller.
-fn begin_batch(server: &Server, length: usize) -> TcpStream {
-    let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-    let headers =
-        format!("Host: test\r\nAuthorization: Bearer {}\r\nContent-Length: {length}", server.token);
-    write!(stream, "POST /v1/predict HTTP/1.1\r\n{headers}\r\nExpect: 100-continue\r\n\r\n")
-        .unwrap();
-    stream
-}
-
-/// Reads the head of a reply.
-fn status_line(stream: &mut TcpStream) -> String {
-    let (mut head, mut byte) = (Vec::new(), [0]);
-    while !head.ends_with(b"\r\n\r\n") {
-        stream.read_exact(&mut byte).unwrap();
-        head.extend(byte);
-    }
-    String::from_utf8(head).unwrap().lines().next().unwrap().into()
-}
-
 #[test]
 fn overload_is_refused_and_passes() {
     let world = World::new();
     let server = world.serve(&[]);
-    let mut large = [(); 2].map(|()| begin_batch(&server, (128 << 20) - (256 << 10)));
+    let mut large = [(); 2].map(|()| server.begin("/v1/predict", (128 << 20) - (256 << 10)));
     large.iter_mut().for_each(|stream| assert!(status_line(stream).contains("100")));
     let refused = server.post("/v1/predict", &json!({ "items": [] }));
     assert_eq!(
@@ -104,12 +84,10 @@ fn stopping_lets_requests_finish() {
     let world = World::new();
     let mut server = world.serve(&[]);
     let body = br#"{"items": []}"#;
-    let mut stream = begin_batch(&server, body.len());
+    let mut stream = server.begin("/v1/predict", body.len());
     assert!(status_line(&mut stream).contains("100"));
     server.signal(Signal::TERM);
-    eventually("it stops listening", || {
-        TcpStream::connect(server.url.trim_start_matches("http://")).is_err()
-    });
+    eventually("it stops listening", || TcpStream::connect(server.address()).is_err());
     stream.write_all(body).unwrap();
     assert!(status_line(&mut stream).contains("200"));
     assert!(server.stop(Signal::TERM).success());

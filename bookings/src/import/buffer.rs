@@ -140,9 +140,11 @@ impl Buffer {
         self.flush(names)?;
         self.send()?;
         let [a, b, c, d] = self.days.map(date);
+        let range =
+            |first, last| if first <= last { DateRange { first, last } } else { DateRange::ALL };
         Ok(Extent {
-            departures: DateRange { first: a, last: b },
-            booked: DateRange { first: c, last: d },
+            departures: range(a, b),
+            booked: range(c, d),
             digest: self.hasher.finish(),
             ..self.extent
         })

@@ -4,7 +4,7 @@ mod buffer;
 mod file;
 mod filter;
 mod mapping;
-mod overlap;
+pub mod overlap;
 mod rows;
 mod store;
 

@@ -22,7 +22,8 @@ pub struct Meeting {
 }
 
 /// Reads the new import's chunks, which this transaction has written, beside the stored ones.
-/// One that `carries_on` from a cursor cannot repeat its own feed's rows.
+/// One that `carries_on` from a cursor cannot repeat its own feed's rows, nor Kafka's messages
+/// one another.
 pub async fn examine(
     db: &mut PgConnection,
     known: Option<Arc<Ledger>>,
@@ -59,9 +60,13 @@ pub async fn examine(
                     conflict = Some((Key { flight, cabin: key.0, class: key.1 }, record));
                 }
             } else if row.entry.kind != ImportKind::Schedule {
-                let is_own = carries_on && row.entry.feed == new.feed;
-                let could_repeat =
-                    new.mask.is_some() || !(seen.is_repeat(&row) || (all_have_ids && row.id != 0));
+                let feeds = |system| row.entry.feed_from(system).zip(new.feed_from(system));
+                let is_own = (carries_on && row.entry.feed == new.feed) || feeds("kafka").is_some();
+                // A new query may read the same table as an old one, whose ids it does not share.
+                let ids_tell = all_have_ids
+                    && row.id != 0
+                    && (carries_on || feeds("postgres").is_none_or(|(old, new)| old == new));
+                let could_repeat = new.mask.is_some() || !(seen.is_repeat(&row) || ids_tell);
                 meeting.overlapping +=
                     u64::from(could_repeat && !is_own && new.covers(mask, flight, key, record));
             }

@@ -114,7 +114,7 @@ pub async fn replace_rejects(
     new: &[NewReject],
 ) -> Result<()> {
     let sql = "WITH settled AS (DELETE FROM stream_rejects WHERE id = ANY($10))
-               INSERT INTO stream_rejects SELECT (SELECT coalesce(max(id), 0) FROM stream_rejects) + place, $1, $8, topic, partition, first, $9, reason, payload
+               INSERT INTO stream_rejects SELECT (SELECT coalesce(max(id), 0) FROM stream_rejects) + place, $1, $8, topic, partition, first, $9, $11, $12, reason, payload
                FROM unnest($2, $3, $4, $5, $6, $7) WITH ORDINALITY AS new (topic, partition, first, last, reason, payload, place)";
     (over(sql, &subscription.cluster, new.iter().map(|reject| &reject.at)))
         .bind(column(new, |reject| reject.reason.as_str()))
@@ -122,15 +122,17 @@ pub async fn replace_rejects(
         .bind(&subscription.group)
         .bind(&subscription.conditions)
         .bind(settled)
+        .bind(&subscription.mapping)
+        .bind(subscription.from.map(|from| from.0))
         .execute(db)
         .await
         .map(drop)
 }
 
-/// A feed's batches of one day are one step of lineage, named after the first.
-pub async fn first_import_today(db: &mut PgConnection, feed: Option<&str>) -> Result<Option<i64>> {
-    let sql = "SELECT origin FROM (SELECT * FROM imports WHERE feed = $1 ORDER BY import DESC LIMIT 1) last WHERE imported_at::date = current_date";
-    query_scalar(sql).bind(feed).fetch_optional(db).await
+/// The origin of a feed's last import, and whether that was made today.
+pub async fn last_origin(db: &mut PgConnection, feed: Option<&str>) -> Result<Option<(i64, bool)>> {
+    let sql = "SELECT origin, imported_at::date = current_date FROM imports WHERE feed = $1 ORDER BY import DESC LIMIT 1";
+    query_as(sql).bind(feed).fetch_optional(db).await
 }
 
 #[derive(FromRow)]
@@ -142,6 +144,8 @@ pub struct StoredReject {
     pub partition: i32,
     pub offset: i64,
     pub conditions: Vec<String>,
+    pub mapping: Option<String>,
+    pub from: Option<chrono::DateTime<chrono::Utc>>,
     pub reason: String,
     pub payload: Vec<u8>,
 }
@@ -154,7 +158,7 @@ pub async fn rejects(
     rows: i64,
     bytes: i32,
 ) -> Result<Vec<StoredReject>> {
-    let sql = r#"SELECT id, cluster, "group", topic, partition, "offset", conditions, reason, substring(payload FOR least($6, length(payload))) AS payload
+    let sql = r#"SELECT id, cluster, "group", topic, partition, "offset", conditions, mapping, "from", reason, substring(payload FOR least($6, length(payload))) AS payload
                  FROM stream_rejects WHERE coalesce("group" = $1, true) AND coalesce(topic = $2, true) AND id > $3 AND id <= $4 ORDER BY id LIMIT $5"#;
     query_as(sql)
         .bind(&filter.group)

@@ -13,7 +13,8 @@ use paxcast_registry::{Caller, Change, Result};
 use serde_json::json;
 
 use crate::Bookings;
-use crate::import::{Filter, Mapping, TURN, describe, load, record};
+use crate::import::{Extent, Filter, Mapping, TURN, describe, load, overlap, record};
+use crate::ledger::{Entry, Mask};
 use read::{Accounted, Reading};
 
 fn validate(batch: &StreamBatch) -> Result<(), Problem> {
@@ -128,8 +129,13 @@ async fn store(
     );
     (import.rejected, import.feed, import.source) =
         (consumed.rejected as i64, Some(source.feed(conditions)), Some(source));
-    let origin =
-        db::first_import_today(change.db(), import.feed.as_deref()).await?.unwrap_or(number);
+    let last = db::last_origin(change.db(), import.feed.as_deref()).await?;
+    // A feed's batches of one day are one step of lineage, named after the first.
+    let origin = last.filter(|(_, is_today)| *is_today).map_or(number, |(origin, _)| origin);
+    let entry = Entry { origin, ..Entry::new(&import, &extent) };
+    if last.is_none() && subscription.from.is_none() {
+        refuse_overlap(change, &entry, &extent).await?;
+    }
     paxcast_registry::db::datasets::add_one(
         change.db(),
         digest,
@@ -138,7 +144,7 @@ async fn store(
     )
     .await?;
     let reading = json!({ "hash_only": true, "mapping": mapping, "where": conditions });
-    let entry = crate::ledger::Entry { origin, ..crate::ledger::Entry::new(&import, &extent) };
+
     record(
         change,
         &mut import,
@@ -150,4 +156,18 @@ async fn store(
     .await?;
     db::add_offsets(change.db(), number, &subscription, &covered).await?;
     Ok(consumed)
+}
+
+/// A topic's oldest messages are often in the history that was imported already.
+async fn refuse_overlap(change: &mut Change<'_>, entry: &Entry, extent: &Extent) -> Result<()> {
+    let mask = Mask { keys: extent.keys.clone(), departures: [].into(), booked: [].into() };
+    let rows = overlap::examine(change.db(), None, entry, &mask, extent, false).await?.overlapping;
+    require!(
+        rows == 0,
+        Overlap,
+        "{rows} imported rows have the keys and dates of the first messages (booked {}), and without event ids \
+         repeats cannot be told; pass --from with the moment at which that history ends",
+        entry.booked
+    );
+    Ok(())
 }

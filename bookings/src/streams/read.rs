@@ -63,6 +63,16 @@ impl<'a> Shape<'a> {
         }
         mapping.kind = Some(ImportKind::Events);
         let layout = mapping.apply(&names, "message").map_err(|problem| problem.message)?;
+        // A whole file can be seen to have no classes, but one message may just have lost its own.
+        for field in [Field::Cabin, Field::BookingClass] {
+            let is_settled =
+                mapping.columns.contains_key(&field) || mapping.constants.contains_key(&field);
+            if !is_settled && layout.columns(&[field]).is_empty() {
+                return Err(format!(
+                    "the message has no {field}; if none has, give it a constant in the mapping"
+                ));
+            }
+        }
         Ok(Self { columns: layout.columns(FIELDS), reader: RowReader::new(&layout, conventions) })
     }
 }

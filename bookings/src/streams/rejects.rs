@@ -66,6 +66,8 @@ impl Bookings {
                 partition,
                 offset,
                 conditions,
+                mapping,
+                from,
                 payload,
                 ..
             } in rows
@@ -76,16 +78,15 @@ impl Bookings {
                     messages: vec![(offset, payload.len() as u32)],
                     payloads: payload,
                 };
-                batches.entry((cluster, group, conditions)).or_default().push(segment);
+                let mapping = retry.mapping.clone().or(mapping);
+                batches
+                    .entry((cluster, group, conditions, mapping, from))
+                    .or_default()
+                    .push(segment);
             }
-            for ((cluster, group, conditions), segments) in batches {
-                let subscription = Subscription {
-                    cluster,
-                    group,
-                    conditions,
-                    mapping: retry.mapping.clone(),
-                    from: None,
-                };
+            for ((cluster, group, conditions, mapping, from), segments) in batches {
+                let subscription =
+                    Subscription { cluster, group, conditions, mapping, from: from.map(Time) };
                 let batch = StreamBatch { subscription, segments, positions: Vec::new() };
                 super::validate(&batch)?;
                 total += super::store(&mut change, caller, batch).await?;

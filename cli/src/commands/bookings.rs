@@ -49,6 +49,9 @@ pub struct ImportFiles {
     /// A column of the query that only ever rises; each import then takes only the rows past the last
     #[arg(long, value_name = "COLUMN", requires = "query")]
     pub cursor: Option<String>,
+    /// The zone in which the query runs and its times become dates [default: UTC, unless a column is a timestamptz]
+    #[arg(long, value_name = "ZONE", requires = "query")]
+    pub time_zone: Option<String>,
     /// A TOML file that names the columns, the date format and constants
     #[arg(long, value_name = "FILE")]
     pub mapping: Option<PathBuf>,
@@ -228,6 +231,8 @@ impl ImportFiles {
             query,
             cursor: self.cursor.as_deref(),
             is_fresh: self.replace,
+            allows_loss: self.add,
+            time_zone: self.time_zone.as_deref(),
             conditions: &self.conditions,
         };
         let Some(extract) = database.extract(client, request).await? else { return Ok(None) };

@@ -109,15 +109,20 @@ impl Predict {
             &Report { channel, release: reply.release, prediction },
             |Report { release, prediction, .. }| {
                 let Prediction { scope, version, digest, outputs, dates } = prediction;
-                let header = ["step".into()].into_iter().chain(outputs.keys().cloned()).collect();
-                let row = |step: usize| {
-                    let values = outputs.values().map(|column| format!("{:9.3}", column[step]));
-                    [dates
-                        .get(step)
-                        .map_or((step + 1).to_string(), |date| date.0.naive_utc().to_string())]
+                let first = if dates.is_empty() { "step" } else { "date" };
+                let header = [first.into()]
                     .into_iter()
-                    .chain(values)
-                    .collect()
+                    .chain(outputs.keys().map(|name| format!("{name:>10}")))
+                    .collect();
+                let has_times = dates.iter().any(|date| date.0.time() != Default::default());
+                let shown =
+                    |date: &Time| date.0.format(if has_times { "%F %T" } else { "%F" }).to_string();
+                let row = |step: usize| {
+                    let values = outputs.values().map(|column| format!("{:10.3}", column[step]));
+                    [dates.get(step).map_or((step + 1).to_string(), shown)]
+                        .into_iter()
+                        .chain(values)
+                        .collect()
                 };
                 let steps = outputs.values().map(Vec::len).min().unwrap_or(0);
                 format!(

@@ -204,6 +204,9 @@ impl Series {
             settings,
             frequency,
             aggregate: self.aggregate,
+            whole_periods: (self.aggregate == Some(Aggregate::Sum))
+                .then(|| frequency.whole_periods(times()))
+                .flatten(),
             fill: self.fill_gaps,
             horizon: self.horizon,
             with_history: self.include_history,

@@ -42,7 +42,7 @@ pub struct Consume {
     /// The longest that an event waits to be stored
     #[arg(long, default_value = "30s", value_name = "DURATION")]
     max_wait: humantime::Duration,
-    /// The name under which offsets are recorded; change it if a topic is made anew [default: the cluster's id]
+    /// The name under which offsets are recorded; a topic that is made anew needs a new one [default: the cluster's id]
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
 }
@@ -167,7 +167,7 @@ impl Rejects {
 pub struct Retry {
     #[command(flatten)]
     which: Which,
-    /// The mapping to read them with
+    /// The mapping to read them with [default: the one that each was last read with]
     #[arg(long, value_name = "FILE")]
     mapping: Option<PathBuf>,
     /// Give up on those that still cannot be read; the log records their offsets

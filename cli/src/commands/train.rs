@@ -203,7 +203,7 @@ fn describe_backtest(report: &BacktestReport) -> String {
         labels.into_iter().chain(score_cells(&row.model)).chain(baseline).collect()
     });
     let heading = format!(
-        "Departures {}, refitted every {}.",
+        "Departures {}, with {} between fits.",
         report.departures,
         count(report.refit_every, "day")
     );

@@ -48,7 +48,6 @@ pub fn is_fatal(error: &KafkaError) -> bool {
             error.rdkafka_error_code(),
             Some(
                 Fatal
-                    | Authentication
                     | SaslAuthenticationFailed
                     | TopicAuthorizationFailed
                     | GroupAuthorizationFailed
@@ -64,7 +63,8 @@ fn check(error: KafkaError, settings: &Settings) -> Result<()> {
     match error.rdkafka_error_code() {
         Some(RDKafkaErrorCode::AutoOffsetReset) => bail!(
             "a partition no longer has the offset that this group goes on from. If retention deleted messages, carry on \
-             under a new --group and import the gap from elsewhere; if the topic was made anew, also give a new --cluster"
+             under a new --group and import the gap from elsewhere; if the topic was made anew, consume that topic \
+             alone under a new --cluster, since other topics would then be stored again"
         ),
         Some(RDKafkaErrorCode::UnknownTopicOrPartition) if settings.until_end => {
             bail!("a topic does not exist")
@@ -104,6 +104,11 @@ fn cluster_id(consumer: &BaseConsumer<Assigner>, settings: &Settings) -> Result<
             return Ok(Some(id));
         }
         while let Some(Err(error)) = consumer.poll(POLL) {
+            // Later on, this code may only mean that a broker went away during the handshake.
+            anyhow::ensure!(
+                error.rdkafka_error_code() != Some(RDKafkaErrorCode::Authentication),
+                error
+            );
             check(error, settings)?;
         }
         anyhow::ensure!(

@@ -270,9 +270,11 @@ fn add_prophet(upload: &mut Upload, path: &Path) -> Result<()> {
 
     let manifest = &mut upload.version.manifest;
     ensure!(
-        *manifest.input_kind.get_or_insert(InputKind::Daily) == InputKind::Daily,
+        manifest.input_kind.is_none_or(|kind| kind == InputKind::Daily),
         "a Prophet model's input kind is daily"
     );
+    // Hours or months are no departures' totals, and such a model then serves only `predict`.
+    manifest.input_kind = manifest.input_kind.or(model.steps_in_days().then_some(InputKind::Daily));
     manifest.cutoff = manifest.cutoff.max(Some(paxcast_series::moment(model.end()).date()));
     (manifest.hyperparameters, manifest.library_version) =
         (hyperparameters, library_version.or(manifest.library_version.take()));

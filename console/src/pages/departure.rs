@@ -9,6 +9,7 @@ const RUNS_SHOWN: usize = 12;
 pub struct Departure {
     pub key: Key,
     date: Date,
+    channel: Channel,
     curve: Option<Curve>,
     profile: Option<Curve>,
     /// The chosen channel's comes first.
@@ -130,6 +131,7 @@ impl Departure {
         Ok(Self {
             key,
             date,
+            channel,
             curve,
             profile: found(bookings.curve(key, None, then).await)?,
             outlooks,
@@ -138,7 +140,7 @@ impl Departure {
     }
 
     pub fn forecast_of(&self, key: Key) -> Option<&Forecast> {
-        self.outlooks.first()?.of(key)
+        self.outlooks.iter().find(|outlook| outlook.channel == self.channel)?.of(key)
     }
 
     fn lines(&self) -> Vec<Line> {

@@ -151,6 +151,11 @@ impl Prophet {
         Ok(Forecast { yhat, bounds, trend, components })
     }
 
+    pub fn steps_in_days(&self) -> bool {
+        let step = self.parameters.step as i64;
+        step % DAY == 0 && step < 28 * DAY
+    }
+
     pub fn output_names(&self) -> Vec<String> {
         let count = if self.config.uncertainty_samples > 0 { 3 } else { 1 };
         ["yhat", "yhat_lower", "yhat_upper"][..count].iter().map(|name| name.to_string()).collect()

@@ -17,6 +17,7 @@ use crate::{Error, Result};
 /// Enough to promote a million versions by name.
 const MAX_JSON_BYTES: usize = 32 << 20;
 /// How long a client may send nothing in the middle of a body.
+const SLOWEST_BODY: f64 = 1000.0;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Json<T>(pub T);
@@ -98,22 +99,30 @@ fn too_large(limit: usize) -> Problem {
     problem!(TooLarge, "the body is larger than {} MiB; send it in several requests", limit >> 20)
 }
 
-/// The body piece by piece, ending in an error if it stalls or passes the limit.
+/// The body piece by piece, ending in an error if it stalls, trickles or passes the limit.
 pub fn body_chunks(body: Body, limit: usize) -> impl Stream<Item = Result<Bytes>> + Send + 'static {
     futures::stream::try_unfold(
-        (body.into_data_stream(), 0),
-        move |(mut chunks, size)| async move {
-            let next = tokio::time::timeout(BODY_PATIENCE, chunks.next()).await;
-            let next =
-                next.map_err(|_| problem!(BadRequest, "the body stalled for {BODY_PATIENCE:?}"))?;
+        (body.into_data_stream(), 0, BODY_PATIENCE),
+        move |(mut chunks, size, patience)| async move {
+            let began = std::time::Instant::now();
+            let next = tokio::time::timeout(patience, chunks.next()).await;
+            let next = next.map_err(|_| {
+                problem!(
+                    BadRequest,
+                    "the body stalled, or came at under {SLOWEST_BODY} bytes a second"
+                )
+            })?;
             let Some(chunk) = next else { return Ok(None) };
             let chunk =
                 chunk.map_err(|error| problem!(BadRequest, "the body broke off: {error}"))?;
             let size = size + chunk.len();
+            // Waiting uses patience up, and bytes earn it back.
+            let earned = std::time::Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_BODY);
+            let patience = (patience + earned).saturating_sub(began.elapsed()).min(BODY_PATIENCE);
             if size > limit {
                 Err(too_large(limit).into())
             } else {
-                Ok(Some((chunk, (chunks, size))))
+                Ok(Some((chunk, (chunks, size, patience))))
             }
         },
     )

@@ -8,15 +8,17 @@ use tokio::sync::mpsc;
 
 use crate::Result;
 
+/// A reader that has stopped would otherwise hold a thread and a connection for ever.
+const READER_PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
+
 pub struct Pipe(mpsc::Sender<Result<Bytes>>);
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // The writer may be inside `block_on`, where a plain `blocking_send` would panic.
-        futures::executor::block_on(tokio::task::coop::unconstrained(
-            self.0.send(Ok(Bytes::copy_from_slice(bytes))),
-        ))
-        .map_err(|_| io::ErrorKind::BrokenPipe)?;
+        let sent = self.0.send_timeout(Ok(Bytes::copy_from_slice(bytes)), READER_PATIENCE);
+        // The writer may be inside `block_on`, where Tokio's own ways to block would panic.
+        futures::executor::block_on(tokio::task::coop::unconstrained(sent))
+            .map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(bytes.len())
     }
 
@@ -34,7 +36,8 @@ pub fn written_body(
         let mut out = BufWriter::with_capacity(128 << 10, Pipe(sender.clone()));
         if let Err(error) = write(&mut out).and_then(|()| Ok(out.flush()?)) {
             tracing::warn!("a download broke off: {error}");
-            let _ = sender.blocking_send(Err(error));
+            drop(out.into_parts());
+            tokio::spawn(async move { sender.send(Err(error)).await });
         }
     });
     Body::from_stream(futures::stream::poll_fn(move |context| receiver.poll_recv(context)))

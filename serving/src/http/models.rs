@@ -42,9 +42,10 @@ pub async fn resolve_without_cabin(
 pub async fn predict(
     State(serving): State<Serving>,
     _: Allowed<Read>,
-    Admitted { channel, as_of, items, ticket: _ticket }: Admitted<PredictItem>,
+    Admitted { channel, as_of, items, mut ticket }: Admitted<PredictItem>,
 ) -> Result<Response> {
     require!(as_of.is_none(), Invalid, "as_of is for /v1/forecast; predict reads no bookings");
+    ticket.add_steps(items.iter().flatten().filter_map(|item| item.horizon))?;
     let table = serving.routing.table(channel).await?;
     let results: Vec<_> =
         serving.predict(&table, items).await.into_iter().map(Into::into).collect();

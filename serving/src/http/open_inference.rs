@@ -191,6 +191,7 @@ async fn infer(
     });
     let (InferRequest { id, parameters, outputs: wanted, .. }, (inputs, rows)) = read.await??;
     ticket.add_items(inputs.len())?;
+    ticket.add_steps(inputs.iter().filter_map(|input| input.horizon))?;
 
     let parameters = parameters.unwrap_or_default();
     let (provenance, target) = serving.select(&slot, parameters.departure).await?;

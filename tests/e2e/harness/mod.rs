@@ -14,7 +14,7 @@ pub use files::*;
 use minio::Minio;
 pub use relay::Relay;
 use serde_json::Value;
-pub use server::{Reply, Server};
+pub use server::{Reply, Server, status_line};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions};
 use tempfile::TempDir;
@@ -107,6 +107,16 @@ impl World {
     /// The words of `line` are its arguments, and `fixture:NAME` is that fixture's model.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_paxcast-under-test"));
+        command.args(
+            line.split_whitespace()
+                .map(|word| word.strip_prefix("fixture:").map_or(word.into(), model)),
+        );
+        self.surround(&mut command);
+        command
+    }
+
+    /// Gives a command this world's folder and settings, and nobody else's.
+    pub fn surround<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         let ours = |name: &String| {
             name.starts_with("AWS_")
                 || (name.starts_with("PAXCAST_") && name != "PAXCAST_POSTGRES_BIN")
@@ -114,16 +124,11 @@ impl World {
         std::env::vars()
             .filter(|(name, _)| ours(name))
             .for_each(|(name, _)| _ = command.env_remove(name));
-        command.args(
-            line.split_whitespace()
-                .map(|word| word.strip_prefix("fixture:").map_or(word.into(), model)),
-        );
         command
             .current_dir(self.home.path())
             .env("PAXCAST_DATA_DIR", &self.data)
             .envs(self.env.clone());
-        command.env("DATABASE_URL", "postgres://somebody-elses.invalid");
-        command
+        command.env("DATABASE_URL", "postgres://somebody-elses.invalid")
     }
 
     /// The JSON result of a command that must succeed.

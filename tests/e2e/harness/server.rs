@@ -1,6 +1,7 @@
 //! A running `paxcast serve`, and plain HTTP calls to it.
 
-use std::io::BufReader;
+use std::io::{BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::LazyLock;
@@ -36,9 +37,13 @@ pub struct Reply {
 
 impl World {
     pub fn serve(&self, options: &[&str]) -> Server {
+        self.serve_at("127.0.0.1:0", options)
+    }
+
+    pub fn serve_at(&self, address: &str, options: &[&str]) -> Server {
         static SERVERS: AtomicUsize = AtomicUsize::new(0);
         let log = self.path(&format!("server-{}.log", SERVERS.fetch_add(1, Ordering::Relaxed)));
-        let mut command = self.command("serve --listen 127.0.0.1:0 --json");
+        let mut command = self.command(&format!("serve --listen {address} --json"));
         command.args(options).stdout(Stdio::piped()).stderr(std::fs::File::create(&log).unwrap());
         let mut server = Server {
             process: command.spawn().unwrap(),
@@ -90,6 +95,29 @@ impl Server {
         text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(0.0)
     }
 
+    pub fn address(&self) -> &str {
+        self.url.trim_start_matches("http://")
+    }
+
+    /// Sends the head of a request, and leaves its body to the caller.
+    pub fn begin(&self, path: &str, length: usize) -> TcpStream {
+        let mut stream = TcpStream::connect(self.address()).unwrap();
+        let headers = format!(
+            "Host: test\r\nAuthorization: Bearer {}\r\nContent-Length: {length}",
+            self.token
+        );
+        write!(stream, "POST {path} HTTP/1.1\r\n{headers}\r\nExpect: 100-continue\r\n\r\n")
+            .unwrap();
+        stream
+    }
+
+    pub fn peak_mib(&self) -> u64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()
     }
@@ -134,4 +162,14 @@ impl Reply {
     pub fn error(&self) -> (u16, &str) {
         (self.status, self.json["error"]["code"].as_str().unwrap_or_default())
     }
+}
+
+/// Reads the head of a reply.
+pub fn status_line(stream: &mut TcpStream) -> String {
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") {
+        stream.read_exact(&mut byte).unwrap();
+        head.extend(byte);
+    }
+    String::from_utf8(head).unwrap().lines().next().unwrap().into()
 }

@@ -136,3 +136,13 @@ def test_groups_keep_their_types_and_a_short_one_fails_alone(frame):
         ["007"] * 3,
     )
     np.testing.assert_allclose(result["yhat"], 1)
+
+
+def test_a_fitted_object_brings_its_countrys_holidays(client):
+    df = table()
+    df["y"] += 30 * ((df.ds.dt.month == 1) & (df.ds.dt.day == 1))
+    model = Prophet(holidays=HOLIDAYS).add_country_holidays("PT").fit(df.dropna())
+    client.publish("SU1/Y/M", model, promote="production")
+    wanted = pd.DataFrame({"unique_id": "SU1/Y/M", "ds": pd.date_range("2028-12-20", periods=20)})
+    np.testing.assert_allclose(client.predict(wanted).yhat, model.predict(wanted).yhat, atol=1e-3)
+    assert model.country_holidays == "PT"

@@ -1,0 +1,34 @@
+"""Two shards of one thread each, beside one."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from bench.harness import Bench, Paxcast, timed
+
+
+def run(bench: Bench) -> None:
+    paxcast, airline = (
+        Paxcast(bench.full_program, bench.scratch / "shards"),
+        bench.scratch / "shards.csv",
+    )
+    paxcast.run("generate", "--flights", max(2, bench.scaled(8)), "--classes=6", "--out", airline)
+    paxcast.run("bookings", "import", airline)
+    with paxcast.serve() as server:
+
+        def sharded(count: int, *command: str) -> float:
+            one = partial(paxcast.run, *command, "--workers=1", through=server)
+            with ThreadPoolExecutor(count) as pool:
+                return timed(
+                    lambda: list(pool.map(one, [f"--shard={i}/{count}" for i in range(count)]))
+                )
+
+        # Another seed, or the second would find its models already trained.
+        train = ["train", "--family=autoformer", "--steps=20", "--promote=production"]
+        one, two = (sharded(count, *train, f"--seed={count}") for count in (1, 2))
+        bench.compare(
+            "Train an Autoformer for each key, in two shards", " s", two, "one shard", one, "1.7×"
+        )
+        one, two = (sharded(count, "run", "--days=365") for count in (1, 2))
+        bench.compare("A run of them, in two shards", " s", two, "one shard", one, "1.7×")
+    shutil.rmtree(paxcast.data)

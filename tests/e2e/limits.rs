@@ -1,0 +1,103 @@
+//! The stated limits: what is at one is taken, and what is far past it costs little to refuse.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const MEMORY_MIB: u64 = 1024;
+
+/// `attempt` gives a refusal's text, if there was one.
+#[track_caller]
+fn holds(limit: usize, far_over: usize, cause: &str, attempt: impl Fn(usize) -> Option<String>) {
+    assert_eq!(attempt(limit), None);
+    let refusal = attempt(far_over).expect("it was taken");
+    assert!(refusal.contains(cause), "{refusal}");
+}
+
+fn refusal(reply: Reply) -> Option<String> {
+    assert!(reply.status < 500, "{}", reply.text);
+    (reply.status != 200).then_some(reply.text)
+}
+
+fn outcome(world: &World, server: &Server, line: &str) -> Option<String> {
+    let output = server.command(world, &server.token, line).output().unwrap();
+    (!output.status.success())
+        .then(|| String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into())
+}
+
+#[test]
+fn of_requests() {
+    let world = World::new();
+    let server = world.serve(&[]);
+    world.with_a_run();
+    let post = |path: &str, body: String| {
+        refusal(Reply::to(
+            server
+                .request("POST", path, &server.token)
+                .header("content-type", "application/json")
+                .body(body),
+        ))
+    };
+    let items = |item: &str, count| format!(r#"{{"items": [{}]}}"#, vec![item; count].join(","));
+    holds(100_000, 5_000_000, "100000 items", |count| post("/v1/predict", items("{}", count)));
+    let far = r#"{"flight": "SU1", "class": "M", "horizon": 10000}"#;
+    holds(1_000, 100_000, "horizons", |count| post("/v1/predict", items(far, count)));
+    for (path, limit) in
+        [("/v1/predict", 128 << 20), ("/v1/gc", 32 << 20), ("/v1/bookings/imports", 300 << 30)]
+    {
+        holds(limit, limit * 100, "413", |bytes| {
+            Some(status_line(&mut server.begin(path, bytes))).filter(|line| !line.contains("100"))
+        });
+    }
+    let annotate = |edit: Value| {
+        refusal(Reply::to(
+            server.request("PATCH", "/v1/versions/PX100/*/*/1", &server.token).json(&edit),
+        ))
+    };
+    holds(16 << 10, 16 << 20, "note", |bytes| annotate(json!({ "note": "x".repeat(bytes) })));
+    holds(250, 100_000, "256", |count| {
+        annotate(json!({ "tags": Value::from_iter((0..count).map(|n| (format!("t{n}"), "x"))) }))
+    });
+    holds(730, 60_000, "730", |days| outcome(&world, &server, &format!("run --days {days}")));
+    holds(10_000, 60_000, "10000", |count| {
+        outcome(&world, &server, &format!("run --days 7 --shard 1/{count}"))
+    });
+    assert!(server.peak_mib() < MEMORY_MIB, "{} MiB", server.peak_mib());
+}
+
+#[test]
+fn of_files() {
+    let world = World::new();
+    let server = world.serve(&[]);
+    let import = |text: String| {
+        world.write("rows.csv", text);
+        outcome(&world, &server, "bookings import rows.csv --dry-run")
+    };
+    let (header, row) = (HEADER.trim(), "SU1,2027-02-01,Y,M,2027-01-01,1");
+    holds((1 << 20) - 100, 100 << 20, "1048576 bytes", |bytes| {
+        import(format!("{header},remark\n{row},{}\n", "x".repeat(bytes)))
+    });
+    holds(4_090, 100_000, "4096", |more| {
+        let names: String = (0..more).map(|n| format!(",c{n}")).collect();
+        import(format!("{header}{names}\n{row}{}\n", ",".repeat(more)))
+    });
+    holds(49, 100_000, "column", |lines| {
+        import(format!("{}{header}\n{row}\n", "a title\n".repeat(lines)))
+    });
+    holds(3_660, 9_000, "3660", |days| {
+        import(format!(
+            "{HEADER}SU1,2027-02-01,Y,M,{},1\n",
+            days_after("2027-02-01", -(days as i64))
+        ))
+    });
+    let rows = |count, row: fn(usize) -> String| {
+        import(HEADER.to_owned() + &(0..count).map(row).collect::<String>())
+    };
+    holds(1_000, 100_000, "1000", |keys| {
+        rows(keys, |n| format!("SU1,2027-02-01,Y,M{n},2027-01-01,1\n"))
+    });
+    holds(1_000, 500_000, "100000", |flights| {
+        rows(flights, |n| format!("F{n}X,2027-02-01,Y,M,2027-01-01,1\n"))
+    });
+    assert!(server.peak_mib() < MEMORY_MIB, "{} MiB", server.peak_mib());
+}

@@ -1,0 +1,33 @@
+"""The dates that forecasts are given, and that frames keep."""
+
+import pandas as pd
+import paxcast
+import pytest
+from installation import model
+
+
+def test_each_series_goes_on_in_its_own_steps(client):
+    client.publish("*/*/*", model("mqloss"), promote="production")
+    dates = {
+        f"SU{number}/Y/M": pd.date_range("2026-01-01", periods=500, freq=freq)
+        for number, freq in enumerate(["D", "W", "MS", "ME", "QS"])
+    }
+    parts = [pd.DataFrame({"unique_id": key, "ds": ds[:14], "y": 1.0}) for key, ds in dates.items()]
+    for key, rows in client.predict(pd.concat(parts)).groupby("unique_id"):
+        assert list(rows.ds) == list(dates[key][14 : 14 + len(rows)])
+
+
+def test_future_rows_must_follow_the_history(client):
+    df = pd.DataFrame({"unique_id": "SU1/Y/M", "ds": pd.date_range("2026-06-01", periods=9)})
+    df = df.assign(y=1.0, fare=2.0)
+    with pytest.raises(paxcast.Invalid, match=r"2026-06-08.* where 2026-06-06.* is due"):
+        client.predict(df[:5], futr_df=df[7:])
+
+
+def test_a_zoned_midnight_keeps_its_day(client, server):
+    times = pd.to_datetime(["2027-06-11", "2027-06-01"]).tz_localize("Europe/Moscow")
+    row = {"flight": "SU1", "cabin": "Y", "class": "M", "seats": 3}
+    client.import_bookings(
+        pd.DataFrame([row | {"departure_date": times[0], "booked_on": times[1]}])
+    )
+    assert server.run("curve SU1/Y/M 2027-06-11")["cumulative"][-1] == 3
