@@ -4,7 +4,6 @@ import http.cookiejar
 import json
 import shutil
 import statistics
-import sys
 import time
 import urllib.request
 from functools import partial
@@ -50,7 +49,6 @@ class Fleet:
     def time(self, name: str, *command: object) -> Any:
         results = []
         self.seconds[f"`{name}`"] = timed(lambda: results.append(self.call(*command)))
-        print(name, self.seconds[f"`{name}`"], file=sys.stderr, flush=True)
         return results[0]
 
     def age(self, weeks: int) -> None:
@@ -208,7 +206,7 @@ def run(bench: Bench) -> None:
                 pages = fleet.pages()
                 for place, when in enumerate(["just after a change", "as usual"]):
                     path, slowest = max(pages.items(), key=lambda page: page[1][place])
-                    work = f"The slowest page {when}, with {CONSOLE_WEEKS} versions of each scope: `{path}`"
+                    work = f"The slowest page {when}: `{path}`"
                     bench.compare(
                         work,
                         " ms",

@@ -12,19 +12,21 @@ def run(bench: Bench) -> None:
         Paxcast(bench.full_program, bench.scratch / "shards"),
         bench.scratch / "shards.csv",
     )
-    paxcast.run("generate", "--flights", max(2, bench.scaled(8)), "--classes=6", "--out", airline)
+    paxcast.run("generate", "--flights", max(2, bench.scaled(24)), "--classes=6", "--out", airline)
     paxcast.run("bookings", "import", airline)
     with paxcast.serve() as server:
 
         def sharded(count: int, *command: str) -> float:
-            one = partial(paxcast.run, *command, "--workers=1", through=server)
+            # A run needs no libtorch, whose loading is a fixed cost.
+            shard = paxcast if command[0] == "train" else Paxcast(bench.program, paxcast.data)
+            one = partial(shard.run, *command, "--workers=1", through=server)
             with ThreadPoolExecutor(count) as pool:
                 return timed(
                     lambda: list(pool.map(one, [f"--shard={i}/{count}" for i in range(count)]))
                 )
 
         # Another seed, or the second would find its models already trained.
-        train = ["train", "--family=autoformer", "--steps=20", "--promote=production"]
+        train = ["train", "--family=autoformer", "--steps=5", "--promote=production"]
         one, two = (sharded(count, *train, f"--seed={count}") for count in (1, 2))
         bench.compare(
             "Train an Autoformer for each key, in two shards", " s", two, "one shard", one, "1.7×"

@@ -33,11 +33,14 @@ pub async fn apply(
     release: i32,
     changes: &[RouteChange],
 ) -> Result<()> {
+    // Removals are looked up one by one: as a join, they are quadratic in a channel that has only
+    // just been filled, which the planner takes to be empty.
     let sql = "WITH new AS (
                    INSERT INTO route_changes SELECT $1, $2, * FROM unnest($3, $4, $5, $6) RETURNING *
                ), removed AS (
-                   DELETE FROM routes WHERE channel = $1
-                   AND (scope, departures) IN (SELECT scope, departures FROM new WHERE after IS NULL)
+                   DELETE FROM routes WHERE ctid = ANY(ARRAY(
+                       SELECT (SELECT ctid FROM routes WHERE (channel, scope, departures) = ($1, new.scope, new.departures))
+                       FROM new WHERE after IS NULL))
                )
                INSERT INTO routes SELECT $1, scope, departures, after FROM new WHERE after IS NOT NULL
                ON CONFLICT (channel, scope, departures) DO UPDATE SET version = excluded.version";

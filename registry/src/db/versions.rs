@@ -200,12 +200,36 @@ pub async fn search(
         }
     };
     let mut sql = QueryBuilder::default();
-    if let Some(dataset) = filter.dataset {
-        // Led by the links, a page costs the same however many other versions there are.
-        sql.push("SELECT found.* FROM (SELECT DISTINCT scope, version FROM version_datasets WHERE dataset = ").push_bind(dataset);
+    let is_narrow = filter.scope.is_some() || filter.flight.is_some();
+    if !is_narrow && (filter.dataset.is_some() || filter.latest || !filter.tag.is_empty()) {
+        // One table leads and takes the cursor. In a join, Postgres would scan on from the cursor
+        // for every row.
+        sql.push("SELECT found.* FROM (");
+        match (filter.dataset, filter.latest) {
+            (Some(dataset), _) => {
+                sql.push("SELECT DISTINCT scope, version FROM version_datasets WHERE dataset = ")
+                    .push_bind(dataset);
+            }
+            (None, true) => {
+                _ = sql.push(
+                    "SELECT * FROM (SELECT scope, latest AS version FROM scopes) s WHERE true",
+                )
+            }
+            (None, false) => push_tags(
+                sql.push("SELECT scope, version FROM annotations a WHERE true"),
+                &filter.tag,
+            ),
+        }
         push_cursor(&mut sql);
         sql.push(" ORDER BY 1, 2) d, LATERAL (").push(annotated!());
-        push_filter(&mut sql, &VersionFilter { dataset: None, ..filter.clone() });
+        push_filter(
+            &mut sql,
+            &VersionFilter {
+                dataset: None,
+                latest: filter.latest && filter.dataset.is_some(),
+                ..filter.clone()
+            },
+        );
         sql.push(" AND (v.scope, v.version) = (d.scope, d.version) OFFSET 0) found ORDER BY d.scope, d.version");
     } else {
         push_filter(sql.push(annotated!()), filter);
@@ -254,17 +278,21 @@ fn push_filter(sql: &mut QueryBuilder<Postgres>, filter: &VersionFilter) {
     if let Some(family) = filter.family {
         sql.push(" AND v.family = ").push_bind(family);
     }
-    for tag in &filter.tag {
-        match tag.split_once('=') {
-            Some((name, value)) => sql.push(" AND a.tags @> ").push_bind(json!({ name: value })),
-            None => sql.push(" AND a.tags ? ").push_bind(tag.clone()),
-        };
-    }
+    push_tags(sql, &filter.tag);
     if let Some(dataset) = filter.dataset {
         sql.push(" AND (v.scope, v.version) IN (SELECT scope, version FROM version_datasets WHERE dataset = ");
         sql.push_bind(dataset).push(")");
     }
     if filter.latest {
         sql.push(" AND (v.scope, v.version) IN (SELECT scope, latest FROM scopes)");
+    }
+}
+
+fn push_tags(sql: &mut QueryBuilder<Postgres>, tags: &[String]) {
+    for tag in tags {
+        match tag.split_once('=') {
+            Some((name, value)) => sql.push(" AND a.tags @> ").push_bind(json!({ name: value })),
+            None => sql.push(" AND a.tags ? ").push_bind(tag.clone()),
+        };
     }
 }
