@@ -22,7 +22,7 @@ word_enum! {
 word_enum! {
     /// What to do where a file without event ids covers what is already stored.
     Overlap {
-        /// Hide the stored rows of the file's flights within the file's dates.
+        /// Hide the stored rows of the file's keys within the file's dates.
         Replace,
         /// Count both.
         Add,
@@ -115,7 +115,7 @@ pub struct Reading {
     pub flights: usize,
     /// Rows that `where` left out.
     pub filtered: u64,
-    /// Stored rows within the file's flights and dates.
+    /// Stored rows within the file's keys and dates.
     pub overlapping: u64,
     /// The first rows, as they were read.
     pub sample: Vec<String>,

@@ -226,6 +226,24 @@ impl Scope {
         Ok(scope)
     }
 
+    /// Itself and the scopes that cover all of its keys, most specific first.
+    pub fn and_wider(self) -> impl Iterator<Item = Self> {
+        let Self { flight, cabin, class } = self;
+        let shapes = [(cabin, class), (cabin, None), (None, None)];
+        let skipped = usize::from(class.is_none()) + usize::from(cabin.is_none());
+        flight.map(Some).into_iter().chain([None]).flat_map(move |flight| {
+            shapes.into_iter().skip(skipped).map(move |(cabin, class)| Self {
+                flight,
+                cabin,
+                class,
+            })
+        })
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        other.and_wider().any(|wider| wider == self)
+    }
+
     /// If it covers just one.
     pub fn key(&self) -> Option<Key> {
         Some(Key { flight: self.flight?, cabin: self.cabin?, class: self.class? })
@@ -327,6 +345,19 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Flight>().unwrap().as_str(), flight);
         }
+    }
+
+    #[test]
+    fn a_scope_is_covered_by_the_wider_ones_of_its_keys() {
+        let key: Key = "SU1/Y/M".parse().unwrap();
+        assert!(Scope::from(key).and_wider().eq(key.scopes()));
+        let wider = |text: &str| {
+            Vec::from_iter(
+                text.parse::<Scope>().unwrap().and_wider().map(|scope| scope.to_string()),
+            )
+        };
+        assert_eq!(wider("SU1/Y/*"), ["SU1/Y/*", "SU1/*/*", "*/Y/*", "*/*/*"]);
+        assert_eq!(wider("*/Y/M"), ["*/Y/M", "*/Y/*", "*/*/*"]);
     }
 
     #[test]

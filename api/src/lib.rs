@@ -17,6 +17,7 @@ mod log;
 mod page;
 mod predict;
 mod problem;
+pub mod prose;
 mod release;
 mod runs;
 mod streams;

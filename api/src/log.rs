@@ -44,6 +44,11 @@ impl LogEntry {
         )
     }
 
+    /// Why it was done, or why it was refused.
+    pub fn reason(&self) -> &str {
+        self.detail["reason"].as_str().or(self.detail["why"].as_str()).unwrap_or_default()
+    }
+
     pub fn link(previous: Digest, body: Digest) -> Digest {
         Digest::of([previous.0, body.0].as_flattened())
     }

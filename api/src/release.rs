@@ -198,3 +198,7 @@ pub struct Resolution {
     /// The more specific scopes, which had no route that applies.
     pub passed_over: Vec<Scope>,
 }
+
+pub fn check_reason(reason: &Option<String>) -> Result<(), crate::Problem> {
+    reason.iter().try_for_each(|reason| crate::check_text("the reason", reason, 4096))
+}

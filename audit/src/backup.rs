@@ -102,8 +102,7 @@ pub async fn back_up(
     let sql = "SELECT inhparent::regclass::text, substring(relname FROM '[0-9]+$')::bigint FROM pg_inherits JOIN pg_class ON oid = inhrelid
                WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r'";
     let partitions = query_as(sql).fetch_all(&mut *tx).await?;
-    let (log_entries, head) =
-        query_as("SELECT seq, hash FROM log_head").fetch_one(&mut *tx).await?;
+    let (log_entries, head) = paxcast_registry::db::log::head(&mut tx).await?;
     let schema =
         query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(&mut *tx).await?;
     let digests = blob_digests(&mut tx).await?;
@@ -116,6 +115,7 @@ pub async fn back_up(
         Backup { format: FORMAT, schema, log_entries, head, blobs, damaged, tables, partitions };
     let mut index = File::create(folder.join(INDEX)).await?;
     index.write_all(paxcast_api::canonical_json(&backup).as_bytes()).await?;
+    index.flush().await?;
     index.sync_all().await?;
     File::open(folder).await?.sync_all().await?;
     Ok(backup)

@@ -7,7 +7,7 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use hex::FromHex;
 use paxcast_api::{Checkpoint, Finding, Time, problem};
 use paxcast_registry::Result;
-use sqlx::{PgConnection, query_as};
+use sqlx::PgConnection;
 
 use crate::{Auditor, finding};
 
@@ -45,7 +45,7 @@ impl Auditor {
         let path = self.signing_key.clone();
         let path = path.ok_or_else(|| problem!(Conflict, "this server has no key to sign with; give it PAXCAST_SIGNING_KEY or PAXCAST_DATA_DIR"))?;
         let key = tokio::task::spawn_blocking(move || load(&path)).await??;
-        let (seq, hash) = query_as("SELECT seq, hash FROM log_head").fetch_one(db).await?;
+        let (seq, hash) = paxcast_registry::db::log::head(db).await?;
         let public_key = hex::encode(key.verifying_key().as_bytes());
         let unsigned = Checkpoint {
             seq,

@@ -63,14 +63,22 @@ pub async fn imports(
     query_as(sql).bind(before.unwrap_or(i64::MAX)).bind(rows).bind(feed).fetch_all(db).await
 }
 
-/// The live import of this file that read it in the same way.
+/// The live import of this file that read it in the same way. To be the same as one that replaces,
+/// it has to replace too, and to be the last word on its flights.
 pub async fn same_import(
     db: &mut PgConnection,
     dataset: Digest,
     identity: Digest,
+    replaces: bool,
 ) -> Result<Option<Import>> {
-    let sql = select_imports!("dataset = $1 AND identity = $2 AND withdrawal IS NULL");
-    query_as(sql).bind(dataset).bind(identity).fetch_optional(db).await
+    let sql = select_imports!(
+        "dataset = $1 AND identity = $2 AND withdrawal IS NULL
+         AND (NOT $3 OR (replaces AND NOT EXISTS (
+             SELECT FROM imports later WHERE later.import > imports.import AND later.flights && imports.flights
+             AND later.import NOT IN (SELECT import FROM withdrawals))))
+         ORDER BY import DESC LIMIT 1"
+    );
+    query_as(sql).bind(dataset).bind(identity).bind(replaces).fetch_optional(db).await
 }
 
 pub async fn insert_import(

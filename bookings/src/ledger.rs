@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use paxcast_api::{
-    BookingsSummary, Cabin, Class, Date, DateRange, EventKind, Flight, Import, ImportKind, Page,
-    Paging, Problem, Vantage, check_text, problem, require,
+    BookingsSummary, Cabin, Class, Date, DateRange, Flight, Import, ImportKind, Problem, Vantage,
+    problem, require,
 };
 use paxcast_forecasting::{Record, date};
-use paxcast_registry::{Caller, Event, Result};
+use paxcast_registry::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use sqlx::{FromRow, PgConnection};
 
 use crate::import::spans;
@@ -95,6 +94,8 @@ pub struct Ledger {
     /// Each stands for the imports up to the next, which keeps a stream's many batches small.
     stretches: BTreeMap<i64, Arc<Entry>>,
     withdrawn: BTreeSet<i64>,
+    pub(crate) replacing: Vec<Arc<Entry>>,
+    pub(crate) has_id_spaces: bool,
 }
 
 impl Ledger {
@@ -126,7 +127,10 @@ impl Ledger {
         self.last_booked =
             self.last_booked.max((entry.kind != ImportKind::Schedule).then_some(entry.booked.last));
         if self.stretches.last_key_value().is_none_or(|(_, last)| last.origin != entry.origin) {
-            self.stretches.insert(entry.import, Arc::new(entry));
+            let entry = Arc::new(entry);
+            self.has_id_spaces |= entry.id_space() != 0;
+            self.replacing.extend(entry.mask.is_some().then(|| entry.clone()));
+            self.stretches.insert(entry.import, entry);
         }
     }
 
@@ -137,10 +141,6 @@ impl Ledger {
             .next_back()
             .filter(|_| !self.withdrawn.contains(&import))
             .map(|(_, entry)| &**entry)
-    }
-
-    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.stretches.values().map(|entry| &**entry)
     }
 
     /// The given date, or else the last `booked_on`. Never today's date.
@@ -207,55 +207,4 @@ impl Bookings {
     pub async fn rows_since(db: &mut PgConnection, state: i64) -> Result<(i64, i64)> {
         Ok(db::rows_since(db, state).await?)
     }
-
-    pub async fn imports(
-        &self,
-        filter: &paxcast_api::ImportFilter,
-        paging: &Paging,
-    ) -> Result<Page<Import>> {
-        let rows = db::imports(
-            &self.registry.pool,
-            filter.feed.as_deref(),
-            paging.after()?,
-            paging.rows(),
-        )
-        .await?;
-        Ok(paging.page(rows, |import| import.import))
-    }
-
-    pub async fn find_import(&self, import: i64) -> Result<Import> {
-        find(&mut *self.registry.pool.acquire().await?, import).await
-    }
-
-    /// Earlier states, and so earlier runs, keep the import's rows.
-    pub async fn withdraw(
-        &self,
-        caller: &Caller,
-        import: i64,
-        reason: Option<String>,
-    ) -> Result<Import> {
-        reason.iter().try_for_each(|reason| check_text("the reason", reason, 4096))?;
-        let mut change = self.registry.begin(caller).await?;
-        let withdrawal = db::next_state(change.db()).await?;
-        let found = find(change.db(), import).await?;
-        if found.withdrawn.is_some() {
-            return Ok(found);
-        }
-        db::withdraw(change.db(), withdrawal, import).await?;
-        let detail = json!({ "withdrawal": withdrawal, "reason": reason });
-        change
-            .log(vec![Event::new(EventKind::BookingsWithdrawn, format!("import:{import}"), detail)])
-            .await?;
-        change.commit(Import { withdrawn: Some(withdrawal), ..found }).await
-    }
-}
-
-async fn find(db: &mut PgConnection, import: i64) -> Result<Import> {
-    let found = db::imports(db, None, Some(import.saturating_add(1)), 1)
-        .await?
-        .pop()
-        .filter(|found| found.import == import);
-    Ok(found.ok_or_else(|| {
-        problem!(NotFound, "there is no import {import}; `paxcast bookings list` shows them")
-    })?)
 }

@@ -5,6 +5,7 @@ mod curves;
 mod db;
 pub mod http;
 mod import;
+mod imports;
 mod ledger;
 mod read;
 pub mod sources;

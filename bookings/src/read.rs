@@ -66,12 +66,9 @@ pub(crate) async fn scan(
     mut visit: impl FnMut(&mut Records, &mut SeenIds, Stored),
 ) -> Result<()> {
     let (flight, mut seen) = (found.flight, SeenIds::default());
-    seen.events = ledger.entries().any(|entry| entry.id_space() != 0).then(HashSet::default);
+    seen.events = ledger.has_id_spaces.then(HashSet::default);
     let days = |range: DateRange| day(range.first)..=day(range.last);
-    let (wanted, replacing) = (
-        days(reach.departures),
-        ledger.entries().filter(|entry| entry.mask.is_some()).collect::<Vec<_>>(),
-    );
+    let wanted = days(reach.departures);
     let mut chunks = db::chunks(db, flight, ledger.state, reach, booked_near);
     while let Some(row) = chunks.try_next().await? {
         let import = row.try_get(1)?;
@@ -97,7 +94,8 @@ pub(crate) async fn scan(
             seen.ids.clear();
             seen.events.iter_mut().for_each(HashSet::clear);
         }
-        let masks: Vec<_> = replacing
+        let masks: Vec<_> = ledger
+            .replacing
             .iter()
             .filter_map(|later| Some((later, later.mask_over(entry, flight)?)))
             .collect();

@@ -14,6 +14,7 @@ const TIME_COLUMNS: &[&str] = &["ds", "date"];
 const MAX_BYTES: u64 = 64 << 20;
 
 #[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct History {
     #[serde(alias = "y")]
     pub history: Vec<f32>,
@@ -51,15 +52,14 @@ fn bare_numbers(text: &str) -> Result<Option<Vec<f32>>> {
     let lines: Vec<_> =
         text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).collect();
     let fields: Vec<_> = match lines[..] {
-        [line] if line.contains(';') => line.split(';').collect(),
-        [line] => line.split([',', ' ', '\t']).collect(),
+        [line] => match [';', ',', '\t'].into_iter().find(|&mark| line.contains(mark)) {
+            // An empty field within the line is an error, as the days before it would shift.
+            Some(mark) => line.trim_end_matches([mark, ' ']).split(mark).collect(),
+            None => line.split_whitespace().collect(),
+        },
         _ => lines,
     };
-    let cells = fields
-        .iter()
-        .map(|field| field.trim())
-        .filter(|f| !f.is_empty())
-        .map(|f| Cell::Text(f.as_bytes()));
+    let cells = fields.iter().map(|field| Cell::Text(field.trim().as_bytes()));
     let number = |(index, cell): (usize, Cell)| {
         let number = cell.number(&Conventions::default()).map(|number| number as f32);
         number.map_err(|cause| anyhow!("value {}: {cell} {cause}", index + 1))

@@ -2,11 +2,13 @@
 
 mod commands;
 mod database;
+mod files;
 mod history;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod output;
 mod postgres;
+mod progress;
 mod server;
 mod session;
 mod settings;

@@ -1,13 +1,12 @@
 //! Results on standard output, for people or for programs; everything else on standard error.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use comfy_table::{Table, presets};
-use indicatif::{ProgressBar, ProgressStyle};
+use paxcast_api::prose::or_blank;
 use paxcast_api::{ErrorBody, Problem, Time, problem};
 use serde::Serialize;
 
@@ -80,8 +79,12 @@ impl Output {
         self.show(&ErrorBody { error }, |_| String::new());
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
     pub fn exit_code(&self) -> ExitCode {
-        if self.failed.load(Ordering::Relaxed) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+        if self.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
 }
 
@@ -127,10 +130,6 @@ pub fn details<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String 
     wide_table(Vec::new(), rows.map(|(label, value)| vec![label.into(), value]))
 }
 
-pub fn or_blank(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
-
 /// A figure with a fixed number of decimals, right-aligned, or blank.
 pub fn figure(value: Option<impl Into<f64>>, decimals: usize) -> String {
     or_blank(value.map(|value| format!("{:8.decimals$}", value.into())))
@@ -148,89 +147,10 @@ pub fn score_cells(scores: &paxcast_api::Scores) -> [String; 5] {
     ]
 }
 
-/// Writes a table in the format of the path's extension. The file appears only once it is whole.
-pub async fn write_table<T>(
-    path: &std::path::Path,
-    columns: &[(&str, paxcast_tables::Kind)],
-    fill: impl AsyncFnOnce(&mut paxcast_tables::Writer<std::fs::File>) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
-    let format = paxcast_tables::Format::of(path)?;
-    let partial = tempfile::TempPath::try_from_path(path.with_added_extension("partial"))?;
-    let file = anyhow::Context::with_context(std::fs::File::create(&partial), || {
-        format!("cannot write {}", path.display())
-    })?;
-    let mut writer = paxcast_tables::Writer::new(format, file, columns)?;
-    let result = fill(&mut writer).await?;
-    writer.finish()?;
-    partial.persist(path)?;
-    Ok(result)
-}
-
-/// Refuses to write over a file that is being read.
-pub fn ensure_distinct(written: &std::path::Path, read: &std::path::Path) -> anyhow::Result<()> {
-    let is_same = written.canonicalize().is_ok_and(|a| read.canonicalize().is_ok_and(|b| a == b));
-    anyhow::ensure!(!is_same, "writing {} would overwrite the file itself", written.display());
-    Ok(())
-}
-
 pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
 pub fn moment(time: Time) -> String {
     time.0.format("%Y-%m-%d %H:%M:%SZ").to_string()
-}
-
-/// `1 route`, `40,000 routes`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or_default();
-    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
-}
-
-/// A program that draws its own bar from the lines asks for them more often.
-static LINE_INTERVAL: std::sync::LazyLock<Duration> = std::sync::LazyLock::new(|| {
-    let asked = std::env::var("PAXCAST_PROGRESS_INTERVAL").ok();
-    asked.and_then(|text| humantime::parse_duration(&text).ok()).unwrap_or(Duration::from_secs(5))
-});
-
-/// A bar on a terminal, and a line every few seconds in a log.
-pub struct Progress {
-    bar: ProgressBar,
-    reported: Instant,
-}
-
-impl Progress {
-    pub fn new(what: &'static str, total: u64) -> Self {
-        let style =
-            ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self {
-            bar: ProgressBar::new(total).with_style(style).with_message(what),
-            reported: Instant::now(),
-        }
-    }
-
-    /// For work in several stages, each of which says what it is.
-    pub fn staged() -> paxcast_trainer::Progress {
-        let current = std::sync::Mutex::new(None::<Self>);
-        std::sync::Arc::new(move |what, done, total| {
-            let Ok(mut current) = current.lock() else { return };
-            current.take_if(|progress| progress.bar.message() != what);
-            current.get_or_insert_with(|| Self::new(what, total as u64)).set(done as u64);
-        })
-    }
-
-    pub fn set(&mut self, done: u64) {
-        self.bar.set_position(done);
-        if !std::io::stderr().is_terminal() && self.reported.elapsed() > *LINE_INTERVAL {
-            self.reported = Instant::now();
-            note(format!("{} {done}/{}", self.bar.message(), self.bar.length().unwrap_or(0)));
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
-    }
 }

@@ -8,6 +8,7 @@ use axum::body::Body;
 use futures::FutureExt;
 use paxcast_api::Role;
 use paxcast_api::client::Client;
+use paxcast_audit::Auditor;
 use paxcast_bookings::Bookings;
 use paxcast_registry::{Blobs, Caller, Registry};
 use paxcast_serving::{Options, Serving};
@@ -22,7 +23,7 @@ use crate::settings::{Settings, given};
 pub struct Storage {
     pub registry: Registry,
     spool: PathBuf,
-    pub signing_key: Option<PathBuf>,
+    signing_key: Option<PathBuf>,
     /// Stops, if nobody else uses it, when this is dropped.
     _postgres: Option<Arc<Postgres>>,
 }
@@ -62,6 +63,10 @@ impl Storage {
     pub fn serving(&self, options: Options) -> Result<Serving> {
         let bookings = Bookings::new(self.registry.clone(), self.spool.clone());
         Ok(Serving::new(self.registry.clone(), bookings, options)?)
+    }
+
+    pub fn auditor(&self, serving: &Serving) -> Auditor {
+        Auditor::new(serving.clone(), self.signing_key.clone())
     }
 
     /// Says goodbye to Postgres, which otherwise logs every connection as lost.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -85,14 +85,31 @@ impl Settings {
         }
     }
 
-    /// The data directory, which is created if need be and is open to its owner alone.
+    fn data_path(&self) -> Result<PathBuf> {
+        match self.data_dir.as_ref().filter(|directory| !directory.is_empty()) {
+            Some(directory) => Ok(std::path::absolute(directory)?),
+            None => home_folder("XDG_DATA_HOME", ".local/share").context("set PAXCAST_DATA_DIR"),
+        }
+    }
+
+    /// The data directory. If it is new, it is open to its owner alone.
     pub fn data_directory(&self) -> Result<PathBuf> {
-        let directory = match self.data_dir.as_ref().filter(|directory| !directory.is_empty()) {
-            Some(directory) => std::path::absolute(directory)?,
-            None => home_folder("XDG_DATA_HOME", ".local/share").context("set PAXCAST_DATA_DIR")?,
-        };
+        let directory = self.data_path()?;
         create_private(&directory)?;
         Ok(directory)
+    }
+
+    /// A mistyped directory would become an empty registry, which verifies and backs up well.
+    pub fn ensure_used(&self) -> Result<()> {
+        if self.server()?.is_none() && given(&self.database_url).is_none() {
+            let directory = self.data_path()?;
+            ensure!(
+                directory.join("postgres").is_dir(),
+                "{} holds no registry; check PAXCAST_DATA_DIR",
+                directory.display()
+            );
+        }
+        Ok(())
     }
 }
 

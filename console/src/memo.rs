@@ -44,8 +44,8 @@ impl Now {
 impl Console {
     /// A small fleet's answers come so soon that a placeholder would only flicker.
     pub async fn now(&self) -> Result<Now> {
-        let log_entry =
-            paxcast_registry::db::log::last_seq(&mut *self.registry.pool.acquire().await?).await?;
+        let (log_entry, _) =
+            paxcast_registry::db::log::head(&mut *self.registry.pool.acquire().await?).await?;
         let flights = self.serving.bookings.ledger(None).await?.flights.len();
         let is_small = flights <= 100 && self.serving.route_count() <= 5_000;
         Ok(Now { log_entry, patience: Duration::from_millis(if is_small { 2_000 } else { 5 }) })

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use maud::{Markup, Render, html};
+pub use paxcast_api::prose::{count, or_blank};
 use paxcast_api::*;
 
 /// Rows of a long table on one page.
@@ -16,10 +17,6 @@ pub fn link_to(path: &str, fields: &[(&str, &dyn Display)]) -> String {
         .filter(|(_, value)| !value.is_empty());
     let query = serde_html_form::to_string(fields.collect::<Vec<_>>()).unwrap_or_default();
     if query.is_empty() { path.into() } else { format!("{path}?{query}") }
-}
-
-pub fn or_blank(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 pub fn page_after(cursor: Option<String>) -> Paging {
@@ -37,10 +34,6 @@ pub fn older(path: &str, fields: &[(&str, &dyn Display)], cursor: &Option<String
 pub fn whole(number: impl TryInto<i64>) -> String {
     let number = number.try_into().unwrap_or_default();
     format!("{}{}", if number < 0 { "−" } else { "" }, indicatif::HumanCount(number.unsigned_abs()))
-}
-
-pub fn count(number: impl TryInto<i64> + Copy, noun: &str) -> String {
-    format!("{} {noun}{}", whole(number), if number.try_into().ok() == Some(1) { "" } else { "s" })
 }
 
 pub fn figure(value: Option<impl Into<f64>>, decimals: usize) -> String {
@@ -198,5 +191,9 @@ pub fn slice_page<T>(all: &[T], cursor: Option<usize>) -> (&[T], Option<String>)
 
 /// The start of a text that may be long, for a list.
 pub fn brief(text: &str) -> String {
-    text.char_indices().nth(200).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+    cut(text, 200)
+}
+
+pub fn cut(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -59,7 +59,8 @@ impl<'a> View<'a> {
         self.series_since(self.today - MEMORY_DAYS)
     }
 
-    fn series_since(self, first: Day) -> impl Iterator<Item = Series<'a>> {
+    /// The keys with an event for a departure from this day on.
+    pub fn series_since(self, first: Day) -> impl Iterator<Item = Series<'a>> {
         let all = (0..self.book.keys.len()).map(move |index| Series { view: self, index });
         all.filter(move |series| {
             series.curves(first..=Day::MAX).any(|curve| !curve.events.is_empty())

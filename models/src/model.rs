@@ -154,10 +154,10 @@ impl Model {
     /// The names of what [`Model::predict`] takes, and of what it gives.
     pub fn signature(&self) -> Result<(Vec<String>, Vec<String>)> {
         match self {
-            Self::Autoformer(model) => {
-                let outputs = model.predict(&model.trial_input())?.names.to_vec();
-                Ok(([&["history".into()], model.config().exogenous()].concat(), outputs))
-            }
+            Self::Autoformer(model) => Ok((
+                [&["history".into()], model.config().exogenous()].concat(),
+                model.names.to_vec(),
+            )),
             Self::Prophet(model) => Ok((
                 ["history".into()].into_iter().chain(model.config.inputs().cloned()).collect(),
                 model.output_names(),

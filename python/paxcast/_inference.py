@@ -18,7 +18,7 @@ Frame = nw.DataFrame[Any]
 Array = NDArray[Any]
 
 # The server's limits, less some room.
-_MAX_ITEMS, _MAX_BYTES = 100_000, 120 << 20
+_MAX_ITEMS, _MAX_BYTES = {"/v1/predict": 100_000, "/v1/forecast": 13_000}, 120 << 20
 _DAY = np.timedelta64(1, "D")
 
 
@@ -52,11 +52,11 @@ class _Reply(msgspec.Struct, Generic[R]):
     as_of: date | None = None
 
 
-def _batches(items: Sequence[bytes]) -> Iterator[list[msgspec.Raw]]:
+def _batches(items: Sequence[bytes], most: int) -> Iterator[list[msgspec.Raw]]:
     batch: list[msgspec.Raw] = []
     size = 0
     for item in items:
-        if batch and (len(batch) == _MAX_ITEMS or size + len(item) > _MAX_BYTES):
+        if batch and (len(batch) == most or size + len(item) > _MAX_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(msgspec.Raw(item))
@@ -69,7 +69,8 @@ def _ask(
 ) -> _Reply[R]:
     """One release answers all of the items, even if they take several requests."""
     for _ in range(3):
-        first, *rest = [http.post(kind, path, items=batch, **body) for batch in _batches(items)]
+        batches = _batches(items, _MAX_ITEMS[path])
+        first, *rest = [http.post(kind, path, items=batch, **body) for batch in batches]
         if all((other.release, other.state) == (first.release, first.state) for other in rest):
             first.results += chain.from_iterable(other.results for other in rest)
             return first
@@ -108,10 +109,16 @@ class _Grouped:
         self.ends: Array = np.append(self.starts, len(ids))[1:]
         self.ids = ids[self.starts]
         self.steps: Array = np.diff(self.ds)[~is_new]
-        return self.ids.n_unique() == len(self.ids) and bool((self.steps.astype(float) > 0).all())
+        return self.ids.n_unique() == len(self.ids) and bool(
+            (self.steps > self.steps[:1] * 0).all()
+        )
 
     def column(self, name: str) -> Iterator[Array]:
         values = self.frame[name].cast(nw.Float64).to_numpy()
+        # Bookings are mostly whole, and JSON for whole numbers is several times quicker.
+        with np.errstate(invalid="ignore"):
+            if np.array_equal(whole := values.astype(np.int32), values):
+                values = whole
         return (
             values[start:end]
             for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)
@@ -153,8 +160,11 @@ def _histories(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
     extras = None if future is None else _future_rows(past, future)
     masks = past.column("available_mask") if "available_mask" in past.frame.columns else None
     for history in past.column("y"):
-        fields = {"history": history.tolist()} | (next(extras) if extras else {})
-        yield fields | ({"available_mask": next(masks).tolist()} if masks else {})
+        fields = next(extras) if extras else {}
+        fields["history"] = history.tolist()
+        if masks:
+            fields["available_mask"] = next(masks).tolist()
+        yield fields
 
 
 def _dates(wanted: _Grouped) -> Iterator[dict[str, Any]]:

@@ -95,12 +95,14 @@ class Client:
         tags: Mapping[str, str] | None = None,
         promote: str | None = None,
         reason: str | None = None,
+        allow_failures: bool = False,
         **options: Any,
     ) -> types.Fleet:
         """Publishes a folder of folders, or scopes with their models, and makes one release.
 
-        A model is what `publish` takes, or a `Model`. If any fails, nothing is released and
-        `PartialFailure` is raised. `options` are the flags of `paxcast import`, such as `pattern`.
+        A model is what `publish` takes, or a `Model`. If any fails, `PartialFailure` is raised, and
+        the others are released only with `allow_failures`. `options` are the flags of
+        `paxcast import`, such as `pattern`.
         """
         with _frames.scratch() as folder:
             shared = publishing.save_datasets(datasets or {}, folder)
@@ -113,10 +115,10 @@ class Client:
                 versions, failures = self._publish_each(pairs, options)
         published = [] if options.get("dry_run") else versions
         fleet = types.Fleet(msgspec.convert(published, list[types.Published]))
+        if promote and fleet.versions and (allow_failures or not failures):
+            fleet.release = self.promote(promote, fleet.versions, reason=reason)
         if failures:
             raise PartialFailure(failures, fleet)
-        if promote and fleet.versions:
-            fleet.release = self.promote(promote, fleet.versions, reason=reason)
         return fleet
 
     def _publish_each(
@@ -142,11 +144,12 @@ class Client:
                     report = self._program.run(
                         "import", folder, list=folder / "list", **known | options
                     )
-                scopes = {entry["path"]: entry["scope"] for entry in entries}
                 versions += report["versions"]
-                failures |= {
-                    scopes[path]: p for path, p in problems(report["failed"], "folder").items()
-                }
+                failed = problems(report["failed"], "folder")
+                done = {version["scope"] for version in report["versions"]}
+                for entry in entries:
+                    if entry["path"] in failed and entry["scope"] not in done:
+                        failures[entry["scope"]] = failed[entry["path"]]
         return versions, failures
 
     def promote(
@@ -265,15 +268,19 @@ class Client:
         )
         return result
 
-    def import_bookings(self, data: Any, **options: Any) -> types.Import:
-        """Imports a frame or a file. `options` are the flags of `paxcast bookings import`."""
+    def import_bookings(self, data: Any, **options: Any) -> types.Import | None:
+        """Imports a frame, a file or a database's rows; `None` if a cursor finds no new ones.
+
+        `options` are the flags of `paxcast bookings import`.
+        """
         with _frames.scratch() as folder:
             if not isinstance(data, str | os.PathLike):
                 frame = _frames.wrap(data)
                 name = "bookings" + _frames.suffix_for(_frames.library_of(frame))
                 data = _frames.write(frame, folder / name)
             result = self._program.run("bookings import", data, **options)
-        return msgspec.convert(result["imports"][0], types.Import)
+        [outcome] = result["imports"]
+        return msgspec.convert(outcome, types.Import) if "import" in outcome else None
 
     def train(self, **options: Any) -> types.Fleet:
         """Fits models to the stored bookings. `options` are the flags of `paxcast train`."""

@@ -115,7 +115,10 @@ impl Blobs {
 
     /// Waits for the store, and leaves the work of reading a local file and of hashing.
     pub async fn fetch(&self, digest: Digest) -> Result<Unchecked> {
-        let found = self.find(digest).await?;
+        Self::receive(digest, self.find(digest).await?).await
+    }
+
+    async fn receive(digest: Digest, found: object_store::GetResult) -> Result<Unchecked> {
         let size = found.meta.size;
         require!(size <= Self::MAX_WHOLE_BYTES, Damaged, "{}", altered(digest));
         let source = match found.payload {
@@ -136,7 +139,9 @@ impl Blobs {
         let found = self.find(digest).await?;
         let size = found.meta.size;
         if size <= Self::PART_BYTES as u64 {
-            return Ok((size, stream::iter([Ok(self.get(digest).await?)]).boxed()));
+            let unchecked = Self::receive(digest, found).await?;
+            let bytes = spawn_blocking(|| unchecked.check()).await??;
+            return Ok((size, stream::iter([Ok(bytes)]).boxed()));
         }
         let (mut hasher, mut seen) = (Hasher::default(), 0);
         let chunks = found.into_stream().map(move |chunk| {

@@ -14,7 +14,7 @@ use crate::{Blobs, Change, Event, Result, db};
 
 impl Change<'_> {
     /// Records blobs, by their sizes, as in use. Returns the log's entries for those that had been
-    /// freed. Call it before taking any other lock.
+    /// freed. Call it before locking a scope, a channel or the log.
     pub async fn rely_on(
         &mut self,
         blobs: &Blobs,

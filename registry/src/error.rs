@@ -47,6 +47,9 @@ impl From<paxcast_models::Error> for Error {
     }
 }
 
+/// Postgres' codes for dates and characters that JSON can carry, and it cannot.
+const UNSTORABLE: [&str; 3] = ["22008", "22021", "22P05"];
+
 /// Logs a fault, and keeps its cause out of what the caller sees.
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
@@ -54,6 +57,11 @@ impl From<Error> for Problem {
             Error::Refused(problem) => return problem.clone(),
             Error::Database(cause) if is_outage(cause) => {
                 problem!(Unavailable, "the database is out of reach, busy or full; try again")
+            }
+            Error::Database(sqlx::Error::Database(cause))
+                if cause.code().is_some_and(|code| UNSTORABLE.contains(&&*code)) =>
+            {
+                return problem!(Invalid, "a date is out of range, or a text has a NUL character");
             }
             Error::Store(_) => {
                 problem!(Unavailable, "the object store is out of reach or full; try again")

@@ -29,6 +29,8 @@ pub use blobs::{Blobs, Unchecked};
 pub use change::{Caller, Change, Event};
 pub use database::connect;
 pub use error::{Error, Result};
+use paxcast_api::Channel;
+use quick_cache::sync::Cache;
 use sqlx::PgPool;
 pub use store::open_store;
 use tokio::sync::watch;
@@ -48,6 +50,8 @@ struct Shared {
     own_release: AtomicI64,
     /// Ticks whenever the database may have changed.
     changes: watch::Sender<()>,
+    /// The routes of the releases that are being paged through.
+    listed: Cache<(Channel, i32), Arc<routes::Routes<i32>>>,
 }
 
 impl Registry {
@@ -56,6 +60,7 @@ impl Registry {
             tokens: tokens::KnownTokens::default(),
             own_release: AtomicI64::new(0),
             changes: watch::Sender::new(()),
+            listed: Cache::new(2),
         };
         Self { pool, blobs, shared: Arc::new(shared) }
     }

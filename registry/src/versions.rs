@@ -21,7 +21,7 @@ impl Registry {
         filter: &VersionFilter,
         paging: &Paging,
     ) -> Result<Page<VersionSummary>> {
-        let rows = db::versions::search(&self.pool, filter, paging.after()?, paging.rows()).await?;
+        let rows = db::search::versions(&self.pool, filter, paging.after()?, paging.rows()).await?;
         Ok(paging.page(rows, VersionSummary::id))
     }
 
@@ -53,7 +53,7 @@ pub async fn read_version(db: &mut sqlx::PgConnection, id: VersionId) -> Result<
     let files: Vec<_> = manifest.files().into_iter().map(|(_, digest)| digest).collect();
     let kept = db::blobs::sizes(&mut *db, &files).await?;
     let (routes, quarantined) =
-        (db::routes::serving(db, id).await?, db::proposals::is_quarantined(db, id).await?);
+        (db::routes::serving(db, id).await?, db::barred::is_quarantined(db, id).await?);
     Ok(Version {
         summary,
         manifest,

@@ -77,11 +77,20 @@ impl Frequency {
             Self::Seconds(step) => time + step * i64::from(steps),
             Self::Months(months) => {
                 let shift = if is_month_end(moment(time)) { DAY } else { 0 };
-                let later = moment(time + shift)
-                    .checked_add_months(Months::new(months.saturating_mul(steps)));
-                later.map_or(time, |later| later.and_utc().timestamp() - shift)
+                add_months(time + shift, months, steps) - shift
             }
         }
+    }
+
+    /// The times after a series' own. One of each month's 28th stays there, even after February.
+    pub fn following(self, times: &[i64], steps: u32) -> impl Iterator<Item = i64> + use<> {
+        let (last, day) = (times[times.len() - 1], |time: &i64| moment(*time).day());
+        let keeps_its_day = times.iter().all(|time| day(time) == day(&last))
+            && !times.iter().all(|time| is_month_end(moment(*time)));
+        (1..=steps).map(move |steps| match self {
+            Self::Months(months) if keeps_its_day => add_months(last, months, steps),
+            _ => self.after(last, steps),
+        })
     }
 
     /// The times of the weeks or months that daily or finer rows cover from end to end.
@@ -106,6 +115,11 @@ fn without_clock_change(step: i64) -> i64 {
     if days > 0 && (step - days).abs() == 3600 { days } else { step }
 }
 
+fn add_months(time: i64, months: u32, steps: u32) -> i64 {
+    let later = moment(time).checked_add_months(Months::new(months.saturating_mul(steps)));
+    later.map_or(time, |later| later.and_utc().timestamp())
+}
+
 fn is_month_end(time: chrono::NaiveDateTime) -> bool {
     time.day() == u32::from(time.num_days_in_month())
 }
@@ -124,13 +138,14 @@ mod tests {
             (["2026-11-30", "2026-12-31", "2027-01-31"], "2027-02-28"),
             (["2026-04-01", "2026-07-01", "2027-01-01"], "2027-04-01"),
             (["2026-12-06", "2026-12-20", "2026-12-27"], "2027-01-03"),
-            (["2026-09-30", "2026-10-30", "2026-11-30"], "2026-12-31"),
+            (["2026-07-31", "2026-10-30", "2026-11-30"], "2026-12-31"),
+            (["2026-12-28", "2027-01-28", "2027-02-28"], "2027-03-28"),
             (["2026-12-24", "2026-12-25", "2026-12-28"], "2026-12-29"),
         ] {
             let times = dates.map(time);
             assert_eq!(
-                Frequency::infer([times.into_iter()].into_iter()).after(times[2], 1),
-                time(next)
+                Frequency::infer([times.into_iter()].into_iter()).following(&times, 1).next(),
+                Some(time(next))
             );
         }
         let floors = ["week", "month"]

@@ -144,8 +144,9 @@ impl Job {
         let rows = |times| self.rows(series, &periods, times);
         let model = Prophet::fit(&self.settings, &rows(times.clone())?, &values)
             .map_err(|error| error.to_string())?;
+        let ahead = self.frequency.following(&times, self.horizon);
         times.truncate(if self.with_history { times.len() } else { 0 });
-        times.extend((1..=self.horizon).map(|steps| self.frequency.after(model.end(), steps)));
+        times.extend(ahead);
         let rows = rows(times)?;
         let forecast = model
             .forecast(&rows, self.settings.interval_width)
@@ -156,9 +157,10 @@ impl Job {
     /// A regressor's value for a period is the mean of its rows.
     fn rows(&self, series: &Series, periods: &[Period], times: Vec<i64>) -> Result<Rows, String> {
         let (width, mut rows) = (self.settings.regressors.len(), Rows::default());
+        let floor = |time| self.frequency.floor(time);
         for (column, regressor) in self.settings.regressors.iter().enumerate() {
             let value = |&time: &i64| {
-                let found = periods.binary_search_by_key(&time, |period| period.time);
+                let found = periods.binary_search_by_key(&floor(time), |period| floor(period.time));
                 let points = found.map_or(&[][..], |place| periods[place].points);
                 match total(
                     points.iter().map(|point| series.regressors[point.row * width + column]),

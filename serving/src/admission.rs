@@ -30,7 +30,7 @@ impl Admission {
 }
 
 impl Ticket {
-    /// A few bytes can ask a Prophet model for thousands of steps, so those are charged too.
+    /// A few bytes can ask for thousands of steps, so those are charged too.
     pub fn add_steps(&mut self, horizons: impl Iterator<Item = usize>) -> Result<(), Problem> {
         const MAX_STEPS: usize = 10_000_000;
         const PER_STEP: usize = 64;

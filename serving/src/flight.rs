@@ -136,7 +136,12 @@ impl Engine {
             {
                 for &flight in pinned.flights.iter() {
                     let book = pinned.book(flight, reach).await?;
-                    tallies.add_to_fleet(&model.config.features, book.as_of(pinned.today));
+                    let (features, today) = (model.config.features.clone(), pinned.today);
+                    let add = move || {
+                        tallies.add_to_fleet(&features, book.as_of(today));
+                        tallies
+                    };
+                    tallies = self.workers.run(Priority::Online, add).await?;
                 }
             }
             Ok(Arc::new(tallies))

@@ -6,21 +6,26 @@ use futures::{StreamExt, TryStreamExt, stream};
 use paxcast_api::*;
 use paxcast_bookings::Ledger;
 use paxcast_forecasting::{Day, View, date, day};
-use paxcast_registry::Result;
+use paxcast_registry::{Error, Result};
 
 use crate::Serving;
 use crate::pinned::Pinned;
+use crate::runs::MAX_DAYS;
 
 impl Serving {
+    /// `admit_days` may refuse the number of days that the reply would hold.
     pub async fn forecast(
         &self,
         channel: Channel,
         as_of: Option<Date>,
         items: Vec<Result<ForecastItem, Problem>>,
+        admit_days: impl FnOnce(usize) -> Result<(), Problem>,
     ) -> Result<ForecastReply> {
         let (table, ledger) =
             (self.routing.table(channel).await?, self.bookings.ledger(None).await?);
         let as_of = ledger.as_of(as_of)?;
+        let days_left = |item: &ForecastItem| (day(item.departure) - day(as_of)).clamp(0, MAX_DAYS);
+        admit_days(items.iter().flatten().map(|item| days_left(item) as usize).sum())?;
         let pinned = Pinned::stored(table, &self.bookings, ledger.clone(), day(as_of));
         let (mut results, mut flights) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for (index, item) in items.into_iter().enumerate() {
@@ -52,7 +57,12 @@ impl Serving {
         items: Vec<(usize, ForecastItem)>,
         is_sweep: bool,
     ) -> Result<Vec<(usize, Result<Forecast, Problem>)>> {
-        let book = self.bookings.book(ledger, flight, pinned.reach(flight)).await?;
+        let book = match self.bookings.book(ledger, flight, pinned.reach(flight)).await {
+            Err(Error::Refused(damage)) if damage.code == Code::Damaged => {
+                return Ok(items.iter().map(|(index, _)| (*index, Err(damage.clone()))).collect());
+            }
+            book => book?,
+        };
         let view = book.as_of(pinned.today);
         let known: Vec<_> = view.series().map(|series| series.key()).collect();
         let (mut results, mut keys) = (Vec::new(), BTreeMap::<Key, (Vec<usize>, Vec<Day>)>::new());
@@ -99,10 +109,9 @@ fn locate(view: View, known: &[Key], item: &ForecastItem) -> Result<Key, Problem
         "the departure on {departure} is not after the as-of date {as_of}"
     );
     require!(
-        day(departure) - view.today() <= crate::runs::MAX_DAYS,
+        day(departure) - view.today() <= MAX_DAYS,
         InvalidInput,
-        "the departure is more than {} days ahead",
-        crate::runs::MAX_DAYS
+        "the departure is more than {MAX_DAYS} days ahead"
     );
     let operates = view.departures(day(departure)..=day(departure)).next().is_some();
     require!(

@@ -37,7 +37,7 @@ impl Serving {
         };
         let id = paxcast_api::VersionId { scope, version: number };
         let is_barred =
-            db::proposals::is_quarantined(&mut *self.registry.pool.acquire().await?, id).await?;
+            db::barred::is_quarantined(&mut *self.registry.pool.acquire().await?, id).await?;
         require!(!is_barred, Quarantined, "{id} is in quarantine");
         Ok((scope, target))
     }

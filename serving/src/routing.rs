@@ -98,7 +98,7 @@ impl Routing {
         if self.snapshot.load().seen < needed {
             let _turn = self.refreshing.lock().await;
             if self.snapshot.load().seen < needed {
-                Box::pin(self.read()).await?;
+                Box::pin(self.read_in_time()).await?;
             }
         }
         Ok(self.snapshot())
@@ -115,9 +115,13 @@ impl Routing {
     }
 
     pub async fn refresh(&self) -> Result<()> {
-        // A connection that died in silence would otherwise be waited on for hours.
-        const PATIENCE: Duration = Duration::from_secs(30);
         let _turn = self.refreshing.lock().await;
+        self.read_in_time().await
+    }
+
+    /// A connection that died in silence would otherwise be waited on for hours.
+    async fn read_in_time(&self) -> Result<()> {
+        const PATIENCE: Duration = Duration::from_secs(30);
         let read = tokio::time::timeout(PATIENCE, self.read()).await;
         read.map_err(|_| problem!(Unavailable, "the database did not answer in {PATIENCE:?}"))?
     }
@@ -127,7 +131,7 @@ impl Routing {
         let mut next =
             Snapshot { read_at: Instant::now(), ..Snapshot::clone(&self.snapshot.load()) };
         let mut tx = self.registry.begin_snapshot().await?;
-        next.seen = db::log::last_seq(&mut tx).await?;
+        next.seen = db::log::head(&mut tx).await?.0;
         for current in db::releases::channels(&mut *tx).await? {
             let (channel, release) = (current.channel, current.release);
             let routes = match next.tables.get(&channel) {

@@ -83,7 +83,10 @@ impl Serving {
         loop {
             let tick = async {
                 for schedule in self.schedules().await? {
-                    self.fire_if_due(schedule).await?;
+                    let name = schedule.name;
+                    if let Err(error) = self.fire_if_due(schedule).await {
+                        tracing::warn!(schedule = %name, "cannot check it: {error}");
+                    }
                 }
                 db::runs::running(&self.registry.pool)
                     .await?

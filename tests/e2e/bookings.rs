@@ -185,6 +185,13 @@ fn an_overlap_is_refused_until_it_is_replaced_or_added() {
         assert_holds_the_rows(&world);
     }
     assert_eq!(curve(&world, "SU2/Y/M 2027-01-05")[0], 9.0);
+
+    world.import(correction, "--add");
+    for (rows, expected) in [(correction, 7.0), (ROWS, 4.0), (correction, 7.0)] {
+        world.import(rows, "--replace");
+        assert_eq!(first_day()[0], expected);
+    }
+    assert_eq!(world.import(correction, "--replace")["created"], false);
 }
 
 #[test]
@@ -270,4 +277,17 @@ fn replacing_leaves_the_keys_and_dates_that_the_file_does_not_speak_for() {
     };
     assert_eq!([on_hand("M"), on_hand("K")], [[5.0, 1.0, 5.0], [2.0; 3]]);
     assert_eq!(world.run("verify")["ok"], true);
+}
+
+#[test]
+fn a_carrier_is_put_before_the_flights_that_lack_it() {
+    let world = World::new();
+    let _server = world.serve(&[]);
+    let rows = ["SU,100", "SU,su100", "su,SU100", ",SU100", ",100"]
+        .map(|start| format!("{start},2027-01-05,Y,M,2027-01-05,1\n"));
+    world.write("rows.csv", format!("carrier,{HEADER}{}", rows.concat()));
+    world.refuses("bookings import rows.csv", "line 6: carrier is empty");
+    world.refuses("bookings import rows.csv mysql://host/sales", "postgres");
+    world.run("bookings import rows.csv --rejects bad.csv");
+    assert_eq!(curve(&world, "SU100/Y/M 2027-01-05"), json!([4.0]));
 }

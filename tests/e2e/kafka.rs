@@ -238,3 +238,16 @@ fn messages_that_history_may_hold_or_that_lack_a_class_are_not_counted() {
     assert_eq!((&consumed["rejected"], on_hand(&server, "SU1")), (&json!(1), 101.0));
     assert!(world.text("bookings rejects").contains("no booking_class"));
 }
+
+#[test]
+fn a_partition_without_a_leader_holds_up_no_other() {
+    let (kafka, world) = (Kafka::new(), World::new());
+    let server = world.serve(&[]);
+    kafka.sell("sales");
+    kafka.cluster.partition_leader("sales", 1, None).unwrap();
+    let mut command = server.command(&world, &server.token, &kafka.line("sales"));
+    let _consumer = Consumer(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    eventually("the others are stored", || on_hand(&server, "SU1") == 40.0);
+    kafka.cluster.partition_leader("sales", 1, Some(1)).unwrap();
+    eventually("it has caught up", || on_hand(&server, "SU1") == 60.0);
+}

@@ -42,6 +42,28 @@ fn of_requests() {
     holds(100_000, 5_000_000, "100000 items", |count| post("/v1/predict", items("{}", count)));
     let far = r#"{"flight": "SU1", "class": "M", "horizon": 10000}"#;
     holds(1_000, 100_000, "horizons", |count| post("/v1/predict", items(far, count)));
+    let distant = r#"{"flight": "SU1", "class": "M", "departure": "2030-01-01"}"#;
+    holds(13_698, 100_000, "horizons", |count| post("/v1/forecast", items(distant, count)));
+    world.run("publish SU1/Y/M fixture:defaults_small --promote production");
+    let infer = |rows: usize, names: Vec<String>| {
+        let tensor = |name| json!({ "name": name, "shape": [rows, 1], "datatype": "FP32", "data": vec![1; rows] });
+        let inputs: Vec<_> = names.into_iter().chain(["history".into()]).map(tensor).collect();
+        post("/v2/models/SU1.Y.M/infer", json!({ "inputs": inputs }).to_string())
+    };
+    holds(64, 10_000, "64 inputs", |count| infer(1, (0..count).map(|n| n.to_string()).collect()));
+    holds(32, 100_000, "names", |rows| infer(rows, vec!["x".repeat(1 << 20)]));
+    holds(10, 2_000_000, "100000 series", |rows| infer(rows, Vec::new()));
+    holds(1_000, 20_000, "manifest", |files| {
+        let file = |n| json!({ "name": format!("{n:0900}"), "digest": paxcast_api::Digest::of("x"), "size": 1 });
+        let manifest =
+            json!({ "family": "external", "sources": Value::from_iter((0..files).map(file)) });
+        world.publish_text("SU9/Y/M", "x", "");
+        let versions = json!([{ "scope": "SU9/Y/M", "manifest": manifest }]).to_string();
+        let form = reqwest::multipart::Form::new().text("versions", versions);
+        let reply =
+            Reply::to(server.request("POST", "/v1/versions", &server.token).multipart(form));
+        reply.text.contains("error").then_some(reply.text)
+    });
     for (path, limit) in
         [("/v1/predict", 128 << 20), ("/v1/gc", 32 << 20), ("/v1/bookings/imports", 300 << 30)]
     {
@@ -100,4 +122,39 @@ fn of_files() {
         rows(flights, |n| format!("F{n}X,2027-02-01,Y,M,2027-01-01,1\n"))
     });
     assert!(server.peak_mib() < MEMORY_MIB, "{} MiB", server.peak_mib());
+}
+
+#[test]
+fn of_models() {
+    let world = World::new();
+    let server = world.serve(&[]);
+    let days = (0..600).map(|day| format!("{},{}\n", days_after("2025-01-01", day), day % 7));
+    world.write("sales.csv", "ds,y\n".to_owned() + &days.collect::<String>());
+    let series = |options: String| {
+        outcome(&world, &server, &format!("series sales.csv --out out.csv {options}"))
+    };
+    holds(100_000, 100_000_000, "100000", |days| {
+        series(format!("--horizon {days} --uncertainty-samples 0"))
+    });
+    holds(500, 60_000, "500", |count| {
+        series(format!("--horizon 1 --n-changepoints {count} --changepoint-prior-scale 0.001"))
+    });
+    holds(10_000, 10_000_000, "10000", |count| {
+        series(format!("--horizon 1 --uncertainty-samples {count}"))
+    });
+    holds(100, 60_000, "1000", |order| series(format!("--horizon 1 --yearly-seasonality {order}")));
+    world.refuses("series sales.csv --horizon 1 --out new.csv --plot new.csv", "overwrite");
+}
+
+#[test]
+fn what_postgres_cannot_hold_is_the_callers_fault() {
+    let world = World::new();
+    let server = world.serve(&[]);
+    world.with_a_run();
+    for reply in [
+        server.post("/v1/channels/production/releases", &json!({ "tags": ["a\0"] })),
+        server.get("/v1/lineage/trace/PX100/Y/M/-9999-01-01"),
+    ] {
+        assert!((400..500).contains(&reply.status), "{}", reply.text);
+    }
 }

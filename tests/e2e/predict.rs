@@ -102,9 +102,13 @@ fn the_cli_reads_a_history_however_it_was_saved() {
     ] {
         assert_eq!(predict(text), clean, "{text:?}");
     }
-    for (text, cause) in
-        [("y\n1\nNaN\n2", "line 3"), ("1\nx", "value 2"), ("a,b\n1,2", "no column called y")]
-    {
+    for (text, cause) in [
+        ("y\n1\nNaN\n2", "line 3"),
+        ("1\nx", "value 2"),
+        ("3,,1,2", "value 2"),
+        (r#"{"y": [1], "mask": [1]}"#, "mask"),
+        ("a,b\n1,2", "no column called y"),
+    ] {
         world.write("history", text);
         world.refuses("predict SU1/Y/M --history history", cause);
     }

@@ -134,3 +134,12 @@ fn a_backup_moves_a_registry_to_other_storage() {
     target.refuses(&format!("restore {}", saved.display()), "releases.tsv is missing or damaged");
     assert_eq!(target.run("log"), json!([]));
 }
+
+#[test]
+fn a_mistyped_data_directory_neither_verifies_nor_backs_up() {
+    let world = World::new();
+    for line in ["verify", "backup copy", "checkpoint", "gc --older-than 1d"] {
+        world.refuses(&format!("{line} --data-dir dta"), "holds no registry");
+    }
+    assert!(!world.path("dta").exists() && !world.path("copy").exists());
+}

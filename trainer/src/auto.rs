@@ -1,10 +1,9 @@
 //! Chooses a champion for each scope by a backtest on the latest departures.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use paxcast_api::{Family, Key, Scope, Scores};
+use paxcast_api::{Family, Key, Scope, Scores, require};
 use paxcast_forecasting::{Book, Day, Errors};
 use paxcast_models::pickup::Method;
 use rayon::prelude::*;
@@ -12,9 +11,10 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::bar::{FEWEST_WEEKS, FLEET_BAR, FLIGHT_BAR, KEY_BAR, Weeks, least_loss};
-use crate::cells::{Cell, Grid};
+use crate::cells::Grid;
 use crate::families::{PickupSettings, Recipe, TRAINING_DAYS};
-use crate::lineup::{FleetFeatures, covering};
+use crate::lineup::FleetFeatures;
+use crate::rehearsal::Rehearsal;
 use crate::understudy::Understudy;
 
 pub(crate) const REHEARSAL_DAYS: Day = 70;
@@ -46,20 +46,6 @@ pub struct Verdict {
     pub skipped: Vec<String>,
 }
 
-/// The candidates as they would have been some weeks ago, and how they then did.
-pub(crate) struct Rehearsal {
-    pub grid: Grid,
-    pub validation: RangeInclusive<Day>,
-    pub test: RangeInclusive<Day>,
-    pub recipes: Vec<Recipe>,
-    understudies: Vec<Understudy>,
-    /// The fleet's champion at `*/*/*`, and any narrower scope's that differs from the wider one's.
-    champions: BTreeMap<Scope, usize>,
-    /// Each key's errors under its champion, in validation and in test.
-    scores: BTreeMap<Key, [Errors; 2]>,
-    pub verdict: Verdict,
-}
-
 impl Contest {
     /// Pickup brings two more of its variants along.
     pub fn new(mut candidates: Vec<Recipe>) -> Self {
@@ -83,6 +69,12 @@ impl Contest {
     }
 
     pub(crate) fn rehearse(&self, books: &Arc<[Book]>, today: Day) -> Result<Rehearsal> {
+        require!(
+            !self.candidates.is_empty(),
+            Invalid,
+            "this is the slim build, which cannot train {}",
+            self.skipped.join(" or ")
+        );
         let firsts: Vec<_> = books
             .iter()
             .filter_map(|book| book.as_of(today).departures(today - TRAINING_DAYS..=today).next())
@@ -137,15 +129,19 @@ impl Contest {
         } else {
             least_loss(&overall, 0..overall.len()).unwrap_or(0)
         };
-        let (mut champions, mut scores, mut held) =
-            (BTreeMap::from([(Scope::ALL, widest)]), BTreeMap::new(), vec![0; recipes.len()]);
+        let (mut champions, mut scores, mut held) = (
+            BTreeMap::from([(Scope::ALL, widest)]),
+            BTreeMap::<_, Vec<_>>::new(),
+            vec![0; recipes.len()],
+        );
         for (book, keys) in books.iter().zip(&flights) {
             let wider = FLIGHT_BAR.choose(&total(&mut keys.iter()), widest);
             champions.extend((wider != widest).then_some((Scope::of_flight(book.flight), wider)));
             for entry @ (key, candidates) in keys {
                 let own = KEY_BAR.choose(&total(&mut [entry].into_iter()), wider);
                 champions.extend((own != wider).then_some(((*key).into(), own)));
-                scores.insert(*key, [candidates[own].0.into_iter().sum(), candidates[own].1]);
+                let errors = [candidates[own].0.into_iter().sum(), candidates[own].1];
+                scores.entry(book.flight).or_default().push((*key, errors));
                 held[own] += 1;
             }
         }
@@ -175,110 +171,4 @@ impl Contest {
             verdict,
         })
     }
-}
-
-/// One version to publish: a candidate's model for `fitted_for`, under `scope`.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Seat {
-    pub scope: Scope,
-    pub candidate: usize,
-    pub fitted_for: Scope,
-}
-
-impl Rehearsal {
-    /// The fewest routes that give every key its champion.
-    pub fn seats(&self, books: &[Book], today: Day) -> Vec<Seat> {
-        let made: Vec<BTreeSet<_>> = self
-            .recipes
-            .iter()
-            .map(|recipe| recipe.scopes(books, today).into_iter().collect())
-            .collect();
-        let mut seats = BTreeMap::new();
-        // Wider scopes come first, and narrower ones overwrite them.
-        for (&scope, &candidate) in &self.champions {
-            let lies_within = |other: &Scope| {
-                scope == Scope::ALL
-                    || *other == scope
-                    || (scope.cabin().is_none() && other.flight() == scope.flight())
-            };
-            let mut wider = [Some(scope), scope.flight().map(Scope::of_flight), Some(Scope::ALL)]
-                .into_iter()
-                .flatten();
-            let own: Vec<_> = match wider.find(|wider| made[candidate].contains(wider)) {
-                Some(fitted_for) => vec![(scope, fitted_for)],
-                None => made[candidate]
-                    .range(scope..)
-                    .copied()
-                    .take_while(lies_within)
-                    .map(|own| (own, own))
-                    .collect(),
-            };
-            if !own.is_empty() {
-                // A wider champion's models of single keys would stand in front of this one.
-                let shadows: Vec<_> =
-                    seats.range(scope..).map(|(scope, _)| *scope).take_while(lies_within).collect();
-                shadows.iter().for_each(|shadow| _ = seats.remove(shadow));
-            }
-            seats.extend(
-                own.into_iter()
-                    .map(|(scope, fitted_for)| (scope, Seat { scope, candidate, fitted_for })),
-            );
-        }
-        seats.into_values().collect()
-    }
-
-    fn champion(&self, key: Key) -> usize {
-        covering(&self.champions, key).map_or(0, |(_, candidate)| *candidate)
-    }
-
-    pub fn champion_recipe(&self, key: Key) -> &Recipe {
-        &self.recipes[self.champion(key)]
-    }
-
-    /// Each key's forecasts by its champion.
-    pub fn cells(&self, grid: &Grid, book: &Book, fleet: &FleetFeatures) -> Result<Vec<Cell>> {
-        let (chosen, mut cells): (Vec<_>, Vec<Cell>) =
-            (grid.keys(book).into_iter().map(|key| self.champion(key)).collect(), Vec::new());
-        for candidate in (0..self.recipes.len()).filter(|candidate| chosen.contains(candidate)) {
-            let own = self.understudies[candidate].cells(grid, book, fleet)?;
-            if cells.is_empty() {
-                cells = own;
-            } else {
-                cells
-                    .iter_mut()
-                    .zip(own)
-                    .filter(|(_, own)| chosen[own.key] == candidate)
-                    .for_each(|(cell, own)| *cell = own);
-            }
-        }
-        Ok(cells)
-    }
-
-    /// The champions' scores on a scope's keys.
-    pub fn metrics(&self, scope: Scope) -> BTreeMap<String, f64> {
-        let within = self.scores.iter().filter(|(key, _)| {
-            scope.flight().is_none_or(|flight| flight == key.flight)
-                && key.scopes().contains(&scope)
-        });
-        let sum = |period: usize| within.clone().map(|(_, errors)| errors[period]).sum();
-        metrics("validation", sum(0)).into_iter().chain(metrics("test", sum(1))).collect()
-    }
-}
-
-/// Scores under names such as `test_wape`.
-pub(crate) fn metrics(period: &str, errors: Errors) -> BTreeMap<String, f64> {
-    let Scores { wape, rmse, bias, coverage, pinball, .. } = errors.scores();
-    let named = [
-        ("wape", wape),
-        ("rmse", rmse),
-        ("bias", bias),
-        ("coverage", coverage),
-        ("pinball", pinball),
-    ];
-    named
-        .into_iter()
-        .filter_map(|(name, score)| {
-            Some((format!("{period}_{name}"), (score? * 1e4).round() / 1e4))
-        })
-        .collect()
 }

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::cells::{Cell, Grid, flight_totals};
-use crate::families::{Recipe, TRAINING_DAYS};
+use crate::families::Recipe;
 use crate::lineup::{FleetFeatures, Lineup};
 use crate::source::Need;
 use crate::{Plan, Progress, Result, Source, compute, in_flight, unwritable};
@@ -79,7 +79,7 @@ impl Backtest {
         };
         let (refit_every, need) = (
             self.refit_every.unwrap_or(refit_every),
-            Need::since(grid.origins[0] - TRAINING_DAYS, !is_per_flight),
+            Need::since(grid.origins[0] - self.plan.history_days(), !is_per_flight),
         );
         require!(refit_every >= 1, Invalid, "--refit-every must be 1 or more");
         let groups = match is_per_flight {
@@ -187,19 +187,10 @@ fn replay(
     progress: Option<Progress>,
 ) -> Result<Replayed> {
     let mut flights: Replayed = books.iter().map(|book| (grid.keys(book), Vec::new())).collect();
-    let fit_day = |origin: Day| origin - (origin - grid.origins[0]) % refit_every;
-    let periods = || grid.origins.chunk_by(|a, b| fit_day(*a) == fit_day(*b));
-    for (done, origins) in periods().enumerate() {
-        progress.iter().for_each(|progress| progress("Refitting", done, periods().count()));
-        let lineup = fit(plan, &books, fit_day(origins[0]))?;
-        let (period, fleet) = (
-            Grid {
-                origins: origins.into(),
-                departures: grid.departures.clone(),
-                horizons: grid.horizons.clone(),
-            },
-            FleetFeatures::new(books.clone()),
-        );
+    let periods = grid.periods(grid.origins[0], refit_every);
+    for (done, (fitted_on, period)) in periods.iter().enumerate() {
+        progress.iter().for_each(|progress| progress("Refitting", done, periods.len()));
+        let (lineup, fleet) = (fit(plan, &books, *fitted_on)?, FleetFeatures::new(books.clone()));
         flights
             .par_iter_mut()
             .zip(&books[..])
@@ -208,7 +199,7 @@ fn replay(
     Ok(flights)
 }
 
-/// The models that `train` would have made on that day.
+/// The models that `train` would have made from these books on that day.
 fn fit(plan: &Plan, books: &Arc<[Book]>, today: Day) -> Result<Lineup> {
     let rehearsal = match plan {
         Plan::One(recipe) => return recipe.lineup(books, today),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use paxcast_api::{Key, Scope};
+use paxcast_api::{Key, Scope, Scores};
 use paxcast_forecasting::{Book, Day, Errors, Forecaster, Projection};
 
 use crate::lineup::{FleetFeatures, Lineup, covering};
@@ -32,6 +32,16 @@ impl Grid {
             origins: self.origins.iter().copied().filter(|origin| keep(*origin)).collect(),
             ..self.clone()
         }
+    }
+
+    /// Each day on which models are fitted, from `start` on, with the forecasts that they make.
+    pub fn periods(&self, start: Day, every: Day) -> Vec<(Day, Self)> {
+        let fitted_on = |origin: &Day| origin - (origin - start) % every;
+        let period = |origins: &[Day]| {
+            let (departures, horizons) = (self.departures.clone(), self.horizons.clone());
+            (fitted_on(&origins[0]), Self { departures, horizons, origins: origins.into() })
+        };
+        self.origins.chunk_by(|a, b| fitted_on(a) == fitted_on(b)).map(period).collect()
     }
 
     /// The keys of a flight's cells, in order.
@@ -143,4 +153,22 @@ pub fn flight_totals(cells: &[Cell]) -> impl Iterator<Item = Cell> {
             ..classes[0]
         }
     })
+}
+
+/// Scores under names such as `test_wape`.
+pub fn metrics(period: &str, errors: Errors) -> BTreeMap<String, f64> {
+    let Scores { wape, rmse, bias, coverage, pinball, .. } = errors.scores();
+    let named = [
+        ("wape", wape),
+        ("rmse", rmse),
+        ("bias", bias),
+        ("coverage", coverage),
+        ("pinball", pinball),
+    ];
+    named
+        .into_iter()
+        .filter_map(|(name, score)| {
+            Some((format!("{period}_{name}"), (score? * 1e4).round() / 1e4))
+        })
+        .collect()
 }

@@ -9,8 +9,8 @@ use paxcast_forecasting::{Book, Errors, day};
 use paxcast_models::{Backend, Model};
 use serde::Serialize;
 
-use crate::auto::Rehearsal;
 use crate::lineup::{Entrant, FleetFeatures, Lineup, covering};
+use crate::rehearsal::Rehearsal;
 use crate::{Result, Source, compute, in_flight, refused};
 
 /// A squared error within this factor of the incumbent's is no worse. The champion is judged by an
@@ -83,8 +83,10 @@ pub(crate) struct Standing {
     self_served: BTreeSet<Flight>,
 }
 
+/// Fetches the weights only of the versions that will be asked.
 async fn load(
     source: &Source,
+    is_asked: impl Fn(Scope, &Manifest) -> bool,
     routes: impl Iterator<Item = (Scope, i32)>,
 ) -> Result<(Lineup, Versions)> {
     let (mut lineup, mut versions) = (Lineup::new(), Versions::new());
@@ -92,11 +94,15 @@ async fn load(
         let id = VersionId { scope, version };
         let manifest = source.client.version(id).await?.manifest;
         let (kind, cutoff) = (manifest.input_kind, manifest.cutoff.map(day));
-        if let Some(weights) = manifest.weights.filter(|_| cutoff < Some(source.today)) {
+        if let Some(weights) = manifest.weights
+            && cutoff < Some(source.today)
+            && is_asked(scope, &manifest)
+        {
             match source.client.file(id, weights).await {
                 Err(problem) if problem.code == Code::Damaged => {}
                 bytes => {
-                    let model = Arc::new(Model::load(&bytes?, Backend::Native).map_err(refused)?);
+                    let load = move || Model::load(&bytes?, Backend::Native).map_err(refused);
+                    let model = Arc::new(compute(load).await?);
                     lineup.insert(scope, Entrant { model, kind, cutoff });
                 }
             }
@@ -138,12 +144,17 @@ impl Standing {
                 .take_while(move |(scope, _)| scope.flight() == flight)
                 .map(|(scope, version)| (*scope, *version))
         };
-        let shared = load(source, of_flight(None)).await?;
+        let shared = load(source, |_, _| true, of_flight(None)).await?;
         let fleet = Arc::new(FleetFeatures::new(books.clone()));
         let duel = async |index: usize| {
             (source.progress)("Comparing with what is in service", index, books.len());
+            let keys = rehearsal.grid.keys(&books[index]);
+            let is_asked = |scope: Scope, manifest: &Manifest| {
+                let mut served = keys.iter().filter(|&&key| scope.covers(key.into()));
+                served.any(|&key| !rehearsal.champion_recipe(key).made(manifest))
+            };
             let (mut lineup, mut versions) =
-                load(source, of_flight(Some(books[index].flight))).await?;
+                load(source, is_asked, of_flight(Some(books[index].flight))).await?;
             lineup.extend(shared.0.clone());
             versions.extend(shared.1.clone());
             let (rehearsal, books, fleet) = (rehearsal.clone(), books.clone(), fleet.clone());

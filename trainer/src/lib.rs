@@ -10,9 +10,11 @@ pub mod families;
 pub mod features;
 mod incumbent;
 mod lineup;
+mod rehearsal;
 mod snapshot;
 mod source;
 mod task;
+mod tasks;
 mod train;
 mod understudy;
 
@@ -34,6 +36,21 @@ pub type Progress = std::sync::Arc<dyn Fn(&'static str, usize, usize) + Send + S
 pub enum Plan {
     One(families::Recipe),
     Auto(Contest),
+}
+
+impl Plan {
+    /// How far back its fits read.
+    fn history_days(&self) -> paxcast_forecasting::Day {
+        let recipes = match self {
+            Self::One(recipe) => std::slice::from_ref(recipe),
+            Self::Auto(contest) => &contest.candidates,
+        };
+        let windows = recipes.iter().filter_map(|recipe| match recipe {
+            families::Recipe::Pickup(settings) => Some(settings.lookback()),
+            _ => None,
+        });
+        windows.fold(families::TRAINING_DAYS, Ord::max)
+    }
 }
 
 /// Runs work on the pool that all fitting shares.

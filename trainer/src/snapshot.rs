@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use paxcast_api::client::Content;
 use paxcast_api::{DatasetRole, DatasetUse, Digest, Scope};
-use paxcast_forecasting::{Book, Day, Event, Series, date};
+use paxcast_forecasting::{Book, Day, Event, MEMORY_DAYS, Series, date};
 use paxcast_tables::{Field, Format, Kind, Writer};
 use tempfile::NamedTempFile;
 
@@ -40,7 +40,7 @@ pub fn books_in(books: &[Book], scope: Scope) -> impl Iterator<Item = &Book> {
 
 /// A scope's known keys within one flight.
 pub fn series_in(book: &Book, scope: Scope, today: Day) -> impl Iterator<Item = Series<'_>> {
-    book.as_of(today).series().filter(move |series| series.key().scopes().contains(&scope))
+    book.as_of(today).series().filter(move |series| scope.covers(series.key().into()))
 }
 
 type Snapshot = (DatasetUse, Content);
@@ -102,7 +102,11 @@ impl Snapshots {
         let mut writer =
             Writer::new(Format::Parquet, out, &BOOKING_COLUMNS[..width]).map_err(unwritable)?;
         for book in books_in(&self.books, slice.scope) {
-            let all: Vec<_> = series_in(book, slice.scope, slice.today).collect();
+            // A key that has since been retired was learned from too.
+            let since = (slice.today - MEMORY_DAYS).min(*slice.departures.start());
+            let all = book.as_of(slice.today).series_since(since);
+            let all: Vec<_> =
+                all.filter(|series| slice.scope.covers(series.key().into())).collect();
             let mut with_events = BTreeSet::new();
             for (index, series) in all.iter().enumerate() {
                 let key = series.key();

@@ -8,8 +8,9 @@ use paxcast_api::*;
 use paxcast_forecasting::{Day, date};
 use serde_json::json;
 
-use crate::auto::{Rehearsal, Verdict};
+use crate::auto::Verdict;
 use crate::families::{Fitted, Recipe};
+use crate::rehearsal::Rehearsal;
 use crate::snapshot::{Slice, Snapshots};
 use crate::{Result, Source, compute, refused};
 

@@ -34,17 +34,14 @@ impl Understudy {
         if let Some(lineup) = &self.networks {
             return Ok(grid.cells(book, lineup, fleet));
         }
-        let (fitted_on, mut cells) =
-            (|origin: &Day| origin - (origin - self.start) % REFIT_DAYS, Vec::new());
-        for origins in grid.origins.chunk_by(|a, b| fitted_on(a) == fitted_on(b)) {
+        let mut cells = Vec::new();
+        for (fitted_on, period) in grid.periods(self.start, REFIT_DAYS) {
             let scopes = match self.recipe {
                 Recipe::Pickup(_) => vec![Scope::of_flight(book.flight)],
-                _ => self.recipe.scopes(std::slice::from_ref(book), fitted_on(&origins[0])),
+                _ => self.recipe.scopes(std::slice::from_ref(book), fitted_on),
             };
-            let lineup = self.recipe.lineup_of(scopes, &fleet.books, fitted_on(&origins[0]))?;
-            cells.extend(
-                grid.with_origins(|origin| origins.contains(&origin)).cells(book, &lineup, fleet),
-            );
+            let lineup = self.recipe.lineup_of(scopes, &fleet.books, fitted_on)?;
+            cells.extend(period.cells(book, &lineup, fleet));
         }
         Ok(cells)
     }

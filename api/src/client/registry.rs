@@ -81,10 +81,6 @@ impl Client {
         self.list("/v1/datasets", NO_QUERY, limit).await
     }
 
-    pub async fn dataset(&self, digest: Digest) -> Result<Dataset> {
-        self.get(&format!("/v1/datasets/{digest}"), NO_QUERY).await
-    }
-
     pub async fn download_dataset(&self, digest: Digest, to: &Path) -> Result<()> {
         self.download(&format!("/v1/datasets/{digest}/content"), Some(digest), to).await
     }

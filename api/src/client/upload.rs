@@ -1,7 +1,7 @@
 //! Publishing many versions, sending only the bytes that the server lacks.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
@@ -114,6 +114,15 @@ impl<'a> Uploader<'a> {
         self.send(&versions, &contents).await
     }
 
+    async fn stream(&self, digest: Digest, path: &Path) -> Result<()> {
+        let mut streamed = self.streamed.lock().await;
+        if !streamed.contains(&digest) {
+            self.client.upload(digest, path).await?;
+            streamed.insert(digest);
+        }
+        Ok(())
+    }
+
     async fn send(
         &self,
         versions: &[NewVersion],
@@ -122,29 +131,35 @@ impl<'a> Uploader<'a> {
         let all = contents.keys().copied().collect();
         let wanted = if self.resend { all } else { self.client.missing_blobs(all).await? };
         let (mut attached, mut room) = (Vec::new(), NewVersion::MAX_REQUEST_BYTES as u64 / 8);
+        let mut faults = BTreeMap::new();
         for (digest, content) in
             wanted.into_iter().filter_map(|digest| Some((digest, contents.get(&digest)?)))
         {
-            match content {
-                Content::Memory(bytes) => attached.push((digest, bytes.clone())),
+            let sent = match content {
+                Content::Memory(bytes) => Ok(Some(bytes.clone())),
                 Content::File(path, size) if !content.travels_alone() && *size <= room => {
-                    let bytes = tokio::fs::read(path).await;
-                    let bytes =
-                        bytes.map_err(|error| problem!(Invalid, "{}: {error}", path.display()))?;
                     room -= size;
-                    attached.push((digest, bytes.into()));
+                    (tokio::fs::read(path).await.map(|bytes| Some(bytes.into())))
+                        .map_err(|error| problem!(Invalid, "{}: {error}", path.display()))
                 }
-                Content::File(path, _) => {
-                    let mut streamed = self.streamed.lock().await;
-                    if !streamed.contains(&digest) {
-                        self.client.upload(digest, path).await?;
-                        streamed.insert(digest);
-                    }
+                Content::File(path, _) => self.stream(digest, path).await.map(|()| None),
+            };
+            match sent {
+                Ok(bytes) => attached.extend(bytes.map(|bytes| (digest, bytes))),
+                Err(problem) if matches!(problem.code, Code::Invalid | Code::DigestMismatch) => {
+                    faults.insert(digest, problem);
                 }
+                Err(problem) => return Err(problem),
             }
         }
+        // A file that has changed or gone fails only the versions that name it.
+        let explained = |(outcome, version): (Outcome<_>, &NewVersion)| {
+            outcome.into_result().map_err(|problem| {
+                version.blobs().iter().find_map(|blob| faults.get(blob).cloned()).unwrap_or(problem)
+            })
+        };
         match self.client.publish(versions, &attached).await {
-            Ok(reply) => Ok(reply.results.into_iter().map(Outcome::into_result).collect()),
+            Ok(reply) => Ok(reply.results.into_iter().zip(versions).map(explained).collect()),
             // A file changed while it was being read, which is no reason to stop the other batches.
             Err(problem) if problem.code == Code::DigestMismatch => {
                 Ok(vec![Err(problem); versions.len()])

@@ -1,6 +1,6 @@
 //! Gathers a bundle from one state of the database, and streams it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::io::Write;
 
 use axum::body::Body;
@@ -32,7 +32,7 @@ struct Bundle<W: Write> {
 }
 
 impl Auditor {
-    pub async fn evidence(
+    pub(crate) async fn evidence(
         &self,
         EvidenceQuery { subject, with_bytes }: EvidenceQuery,
     ) -> Result<Body> {
@@ -118,11 +118,7 @@ impl<W: Write> Bundle<W> {
         let sql = "SELECT DISTINCT subject FROM log WHERE kind = 'bookings_imported' AND substr(subject, 8)::bigint <= $1";
         self.subjects
             .extend(query_scalar::<_, String>(sql).bind(run.state).fetch_all(&mut *db).await?);
-        let mut failures = HashMap::<Flight, Vec<_>>::new();
-        forecasts::failures(&mut *db, number, None, i64::MAX)
-            .await?
-            .into_iter()
-            .for_each(|failure| failures.entry(failure.key.flight).or_default().push(failure));
+        let mut failures = forecasts::failures_by_flight(db, number).await?;
         let flights = forecasts::flights(db, number).await?;
         for (flight, _) in &flights {
             let rows = forecasts::of_flight(&mut *db, number, *flight).await?;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use paxcast_api::{Date, Digest, Finding, Flight, Hasher, Run, RunStatus, Subject, Verification};
+use paxcast_api::{Date, Digest, Finding, Hasher, Run, RunStatus, Subject, Verification};
 use paxcast_registry::db::CopyRows;
 use paxcast_registry::{Error, Result};
 use paxcast_serving::db::{forecasts, runs};
@@ -64,11 +64,7 @@ async fn check_run(
     if run.status != RunStatus::Running && run.digest != Some(Digest::of(run_text(&flights))) {
         findings.push(finding(subject, "its flights do not match its digest"));
     }
-    let mut failures = HashMap::<Flight, Vec<_>>::new();
-    forecasts::failures(&mut *db, run.run, None, i64::MAX)
-        .await?
-        .into_iter()
-        .for_each(|failure| failures.entry(failure.key.flight).or_default().push(failure));
+    let mut failures = forecasts::failures_by_flight(db, run.run).await?;
     let mut departures = 0;
     for (flight, digest) in flights {
         let rows = forecasts::of_flight(&mut *db, run.run, flight).await?;

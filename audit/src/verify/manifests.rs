@@ -128,8 +128,10 @@ pub async fn check(db: &mut PgConnection, report: &mut Verification) -> Result<V
     findings.extend(imports.symmetric_difference(&links.imports).map(|(dataset, import)| {
         finding(dataset, format!("its link to import {import} was added or removed"))
     }));
-    let imported: Vec<Digest> =
-        query_scalar("SELECT dataset FROM imports").fetch_all(&mut *db).await?;
+    let imported: BTreeSet<_> = query_scalar::<_, Digest>("SELECT dataset FROM imports")
+        .fetch(&mut *db)
+        .try_collect()
+        .await?;
     let sizes: Vec<(Digest, i64)> =
         query_as("SELECT digest, size FROM datasets").fetch_all(db).await?;
     let unexplained =

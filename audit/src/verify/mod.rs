@@ -96,8 +96,7 @@ async fn chain(
     checkpoint: Option<Checkpoint>,
     report: &mut Verification,
 ) -> Result<Vec<Finding>> {
-    let head: (i64, Digest) =
-        query_as("SELECT seq, hash FROM log_head").fetch_one(&mut *db).await?;
+    let head: (i64, Digest) = paxcast_registry::db::log::head(&mut *db).await?;
     let (mut entries, mut chain) = (
         query_as::<_, LogEntry>("SELECT * FROM log ORDER BY seq").fetch(db),
         Chain::new(checkpoint),

@@ -6,6 +6,7 @@ mod filter;
 mod mapping;
 pub mod overlap;
 mod rows;
+mod spool;
 mod store;
 
 use std::sync::Arc;
@@ -16,15 +17,14 @@ use file::{Outcome, Plan};
 pub use filter::{Filter, spans};
 use futures::{Stream, TryStreamExt};
 pub use mapping::{FIELDS, Field, Mapping};
-use paxcast_api::ImportSource;
 use paxcast_api::*;
 use paxcast_registry::db::datasets;
 use paxcast_registry::{Caller, Change, Event, Result};
 pub use rows::{Fault, Names, Parsed, RowReader};
 use serde_json::json;
+use spool::Spooled;
 use sqlx::PgConnection;
 pub use store::{describe, load, record};
-use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
@@ -37,19 +37,6 @@ pub const LATEST: Date = Date::from_ymd_opt(2099, 12, 31).unwrap();
 /// Imports take turns in the database anyway. Waiting here holds no connection.
 pub static TURN: Semaphore = Semaphore::const_new(1);
 
-/// A file on this machine that has no name, so that it goes with the process.
-struct Spooled {
-    file: std::fs::File,
-    digest: Digest,
-    size: u64,
-}
-
-impl Spooled {
-    fn path(&self) -> std::path::PathBuf {
-        format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.file)).into()
-    }
-}
-
 impl Bookings {
     pub async fn import(
         &self,
@@ -60,14 +47,17 @@ impl Bookings {
         let name = options.name.clone().unwrap_or_else(|| "bookings".into());
         check_text("the file's name", &name, 1024)?;
         let source = options.source.as_deref().map(parse_source).transpose()?;
-        let file = self.spool(body).await?;
+        let file = Spooled::receive(&self.spool, body).await?;
         let (path, planned) = (file.path(), options.clone());
         let plan = Arc::new(spawn_blocking(move || Plan::new(&path, &planned)).await??);
 
         let _turn = TURN.acquire().await;
         let mut change = self.registry.begin(caller).await?;
         let number = db::lock_state(change.db()).await? + 1;
-        if let Some(import) = db::same_import(change.db(), file.digest, plan.identity()).await? {
+        let replaces = options.overlap == Some(Overlap::Replace);
+        if let Some(import) =
+            db::same_import(change.db(), file.digest, plan.identity(), replaces).await?
+        {
             return Ok(ImportReply { created: false, import, reading: None });
         }
         let rejects =
@@ -79,7 +69,7 @@ impl Bookings {
                 .await?;
         let mut import = Import {
             rejected: rejected as i64,
-            replaces: options.overlap == Some(Overlap::Replace),
+            replaces,
             feed: source.as_ref().map(|source| source.feed(&options.conditions)),
             source,
             ..describe(number, plan.layout.kind, name, file.digest, &extent, caller)
@@ -122,10 +112,11 @@ impl Bookings {
             entry.departures
         );
 
-        let rejects =
-            futures::future::OptionFuture::from(rejects.filter(|_| rejected > 0).map(hashed))
-                .await
-                .transpose()?;
+        let rejects = futures::future::OptionFuture::from(
+            rejects.filter(|_| rejected > 0).map(Spooled::of_written),
+        )
+        .await
+        .transpose()?;
         import.rejects = rejects.as_ref().map(|file| file.digest);
         let kept: Vec<_> =
             Some(&file).filter(|_| !options.hash_only).into_iter().chain(&rejects).collect();
@@ -153,31 +144,6 @@ impl Bookings {
             )
             .await
     }
-
-    /// A file is read more than once, and Parquet from its end.
-    async fn spool(&self, body: impl Stream<Item = Result<Bytes>>) -> Result<Spooled> {
-        let file = tempfile::tempfile_in(&*self.spool)?;
-        let mut out = tokio::io::BufWriter::with_capacity(
-            1 << 20,
-            tokio::fs::File::from_std(file.try_clone()?),
-        );
-        let (mut body, mut hasher, mut size) = (std::pin::pin!(body), Hasher::default(), 0);
-        while let Some(chunk) = body.try_next().await? {
-            hasher.update(&chunk);
-            size += chunk.len() as u64;
-            out.write_all(&chunk).await?;
-        }
-        out.flush().await?;
-        Ok(Spooled { file, digest: hasher.finish(), size })
-    }
-}
-
-async fn hashed(mut file: std::fs::File) -> Result<Spooled> {
-    let hash = move || {
-        std::io::Seek::rewind(&mut file)?;
-        Digest::of_reader(&file).map(|(digest, size)| Spooled { file, digest, size })
-    };
-    Ok(spawn_blocking(hash).await??)
 }
 
 fn parse_source(text: &str) -> Result<ImportSource, Problem> {

@@ -122,14 +122,13 @@ impl<'a> RowReader<'a> {
         let Names { flights, keys, dates, spelling } = names;
 
         match (find(Field::Flight), find(Field::Carrier)) {
-            (Some(flight), None) => join(spelling, &[flight], b""),
-            (Some(flight), Some(carrier))
-                if !flight.text().starts_with(&*carrier.text())
-                    || flight.text().parse::<u32>().is_ok() =>
-            {
+            (Some(flight), Some(carrier)) if lacks_carrier(&flight.text(), &carrier.text()) => {
+                if carrier == Cell::Empty {
+                    return Err(unreadable(Field::Carrier, Unreadable::Empty));
+                }
                 join(spelling, &[carrier, flight], b"");
             }
-            (Some(flight), Some(_)) => join(spelling, &[flight], b""),
+            (Some(flight), _) => join(spelling, &[flight], b""),
             (None, _) => join(spelling, &[cell(Field::Origin), cell(Field::Destination)], b"-"),
         }
         let parts = if find(Field::Flight).is_some() {
@@ -241,6 +240,11 @@ impl<'a> RowReader<'a> {
             booking: Booking { departure, days_before, seats, fare: fare.transpose()?, id },
         }))
     }
+}
+
+fn lacks_carrier(flight: &str, carrier: &str) -> bool {
+    flight.parse::<u32>().is_ok()
+        || !flight.get(..carrier.len()).is_some_and(|start| start.eq_ignore_ascii_case(carrier))
 }
 
 #[inline]

@@ -106,7 +106,6 @@ pub async fn add_offsets(
         .map(drop)
 }
 
-/// New ones get ids above all that there were.
 pub async fn replace_rejects(
     db: &mut PgConnection,
     subscription: &Subscription,
@@ -135,7 +134,7 @@ pub async fn last_origin(db: &mut PgConnection, feed: Option<&str>) -> Result<Op
     query_as(sql).bind(feed).fetch_optional(db).await
 }
 
-#[derive(FromRow)]
+#[derive(Clone, FromRow)]
 pub struct StoredReject {
     pub id: i64,
     pub cluster: String,
@@ -175,7 +174,15 @@ pub async fn last_reject(db: &mut PgConnection) -> Result<i64> {
     query_scalar("SELECT coalesce(max(id), 0) FROM stream_rejects").fetch_one(db).await
 }
 
-/// Returns their names.
-pub async fn discard_after(db: &mut PgConnection, id: i64) -> Result<Vec<String>> {
-    query_scalar(r#"DELETE FROM stream_rejects WHERE id > $1 RETURNING format('%s[%s] %s', topic, partition, "offset")"#).bind(id).fetch_all(db).await
+/// Returns the names of those that were there.
+pub async fn discard(db: &mut PgConnection, rejects: &[StoredReject]) -> Result<Vec<String>> {
+    let sql = r#"DELETE FROM stream_rejects WHERE (cluster, "group", topic, partition, "offset") IN (SELECT * FROM unnest($1, $2, $3, $4, $5))
+                 RETURNING format('%s[%s] %s', topic, partition, "offset")"#;
+    (query_scalar(sql).bind(column(rejects, |reject| reject.cluster.as_str())))
+        .bind(column(rejects, |reject| reject.group.as_str()))
+        .bind(column(rejects, |reject| reject.topic.as_str()))
+        .bind(column(rejects, |reject| reject.partition))
+        .bind(column(rejects, |reject| reject.offset))
+        .fetch_all(db)
+        .await
 }

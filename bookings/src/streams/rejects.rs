@@ -57,7 +57,6 @@ impl Bookings {
                 db::rejects(change.db(), filter, ids.clone(), RETRIED_AT_ONCE, i32::MAX).await?;
             let Some(last) = rows.last() else { return Ok(total) };
             ids.start = last.id;
-            let before = db::last_reject(change.db()).await?;
             let mut batches = BTreeMap::<_, Vec<_>>::new();
             for StoredReject {
                 cluster,
@@ -70,7 +69,7 @@ impl Bookings {
                 from,
                 payload,
                 ..
-            } in rows
+            } in rows.iter().cloned()
             {
                 let segment = Segment {
                     topic,
@@ -92,7 +91,7 @@ impl Bookings {
                 total += super::store(&mut change, caller, batch).await?;
             }
             if retry.discard
-                && let gone @ [_, ..] = &db::discard_after(change.db(), before).await?[..]
+                && let gone @ [_, ..] = &db::discard(change.db(), &rows).await?[..]
             {
                 change
                     .log(vec![Event::new(

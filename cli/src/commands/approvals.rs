@@ -1,10 +1,11 @@
 use anyhow::Result;
 use paxcast_api::client::Client;
+use paxcast_api::prose::or_blank;
 use paxcast_api::*;
 
 use super::Limit;
 use super::releases::{changes_table, describe_release};
-use crate::output::{Output, details, moment, or_blank};
+use crate::output::{Output, details, moment};
 
 #[derive(clap::Args)]
 pub struct OnOrOff {

@@ -3,12 +3,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use paxcast_api::client::Client;
+use paxcast_api::prose::count;
 use paxcast_api::*;
 use paxcast_audit::chain::Chain;
 use paxcast_audit::evidence::BundleReport;
 
 use super::lineage::Csv;
-use crate::output::{Output, count, joined, moment, printable, table};
+use crate::output::{Output, joined, moment, printable, table};
 
 #[derive(clap::Args)]
 pub struct Log {
@@ -30,9 +31,8 @@ pub struct Log {
     /// Start with the oldest
     #[arg(long)]
     oldest_first: bool,
-    /// List at most this many
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    #[command(flatten)]
+    limit: super::Limit,
     #[command(flatten)]
     csv: Csv,
 }
@@ -42,19 +42,18 @@ impl Log {
         let Self { actor, kind, subject, since, until, oldest_first, limit, csv } = self;
         let page = Page {
             items: client
-                .log(&LogFilter { actor, kind, subject, since, until, oldest_first }, limit)
+                .log(&LogFilter { actor, kind, subject, since, until, oldest_first }, limit.limit)
                 .await?,
             next_cursor: None,
         };
         let row = |e: &LogEntry| {
-            let why = e.detail["reason"].as_str().or(e.detail["why"].as_str()).unwrap_or_default();
             [
                 e.seq.to_string(),
                 moment(e.at),
                 e.actor.clone(),
                 e.kind.clone(),
                 e.subject.clone(),
-                why.into(),
+                e.reason().into(),
             ]
         };
         out.show(&page.items, |entries| {

@@ -1,8 +1,9 @@
 use anyhow::Result;
 use paxcast_api::client::Client;
+use paxcast_api::prose::count;
 use paxcast_api::{Date, Key, Vantage, parse_date};
 
-use crate::output::{Output, count, figure, table};
+use crate::output::{Output, figure, table};
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct AsOf {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::audit::describe_verification;
-use super::bookings::ImportFiles;
+use super::bookings_import::ImportFiles;
 use super::curves::AsOf;
 use super::forecasts::{describe_accuracy, describe_stored};
 use super::generate::Generate;

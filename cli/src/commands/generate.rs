@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use paxcast_api::prose::count;
 use paxcast_api::{Date, parse_date};
 use paxcast_forecasting::generate::Airline;
 use paxcast_forecasting::{Day, date, day};
@@ -8,7 +9,9 @@ use paxcast_tables::Field;
 use paxcast_trainer::BOOKING_COLUMNS;
 use serde_json::json;
 
-use crate::output::{Output, Progress, count, write_table};
+use crate::files::write_table;
+use crate::output::Output;
+use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Generate {

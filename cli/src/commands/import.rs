@@ -4,12 +4,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use paxcast_api::client::{Client, Uploader};
+use paxcast_api::prose::count;
 use paxcast_api::{Problem, Published, ReleaseReply, Scope};
 use serde::Serialize;
 
 use super::publish::ThenPromote;
 use super::releases::describe_release;
-use crate::output::{Output, Progress, as_problem, count, joined, printable};
+use crate::output::{Output, as_problem, joined, printable};
+use crate::progress::Progress;
 use crate::upload::{Describe, Listed, Pattern, Preparer, discover, read_list};
 
 #[derive(Default, clap::Args)]

@@ -1,9 +1,10 @@
 use anyhow::Result;
 use paxcast_api::client::Client;
+use paxcast_api::prose::{count, or_blank};
 use paxcast_api::*;
 
 use super::versions::file_or_digest;
-use crate::output::{Output, count, details, joined, moment, or_blank, printable};
+use crate::output::{Output, details, joined, moment, printable};
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Csv {

@@ -1,10 +1,13 @@
-//! The commands. Each parses its arguments, calls the client and prints the reply.
+//! The commands. Most parse their arguments, call the client and print the reply.
 
 mod approvals;
 mod audit;
+mod backtest;
 mod bookings;
+mod bookings_import;
 mod curves;
 mod demo;
+mod download;
 mod forecasts;
 mod generate;
 mod import;
@@ -77,7 +80,7 @@ pub enum Call {
     #[command(visible_alias = "tag")]
     Annotate(versions::Annotate),
     /// Download a version or a dataset
-    Download(versions::Download),
+    Download(download::Download),
     /// List datasets
     Datasets(Limit),
     /// Set and remove a channel's routes in one release
@@ -97,7 +100,7 @@ pub enum Call {
     /// Run a key's model on a series from a file
     Predict(predict::Predict),
     /// Write a version as a folder that neuralforecast loads
-    Export(versions::Export),
+    Export(download::Export),
     /// Import, consume, list and withdraw booking records
     #[command(subcommand)]
     Bookings(bookings::Bookings),
@@ -108,9 +111,9 @@ pub enum Call {
     /// Fit models to the stored bookings and publish them
     Train(train::Train),
     /// Measure a family on past departures
-    Backtest(train::Backtest),
+    Backtest(backtest::Backtest),
     /// Write point-in-time features to a file
-    Features(train::Features),
+    Features(backtest::Features),
     /// Forecast every open departure and store the result
     Run(runs::Start),
     /// List, show, cancel, resume and export runs
@@ -187,6 +190,9 @@ impl Command {
             Self::Serve(serve) => block_on("info", serve.run(settings, out)),
             Self::Demo(demo) => block_on("error", demo.run(out)),
             Self::Call(call) => block_on("error,paxcast::kafka=warn", async {
+                if matches!(*call, Call::Verify(_) | Call::Checkpoint(_) | Call::Gc(_)) {
+                    settings.ensure_used()?;
+                }
                 let session = Session::open(settings).await?;
                 let result = call.run(&session.client, out).await;
                 session.close().await;
@@ -242,7 +248,6 @@ impl Call {
             Self::Checkpoint(command) => command.run(client, out).await,
             Self::Evidence(command) => command.run(client, out).await,
             Self::Gc(command) => command.run(client, out).await,
-
             Self::Token(command) => command.run(client, out).await,
         }
     }

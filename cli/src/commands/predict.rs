@@ -2,12 +2,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use paxcast_api::client::Client;
+use paxcast_api::prose::or_blank;
 use paxcast_api::*;
 use serde::Serialize;
 
 use super::releases::departures;
 use crate::history::{self, History};
-use crate::output::{Output, details, joined, or_blank, wide_table};
+use crate::output::{Output, details, joined, wide_table};
 
 #[derive(clap::Args)]
 struct Target {

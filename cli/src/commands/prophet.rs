@@ -47,7 +47,7 @@ pub struct ProphetOptions {
     seasonality_prior_scale: Option<f64>,
     /// A table of holiday and ds, and perhaps lower_window, upper_window and prior_scale
     #[arg(long, value_name = "FILE")]
-    holidays: Option<PathBuf>,
+    pub holidays: Option<PathBuf>,
     /// [default: the seasonality mode]
     #[arg(long, value_name = "MODE", value_parser = word::<Mode>)]
     holidays_mode: Option<Mode>,

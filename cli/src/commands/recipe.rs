@@ -135,9 +135,7 @@ pub fn device(text: &str) -> Result<Device> {
 /// The declaration in a file, or else the default one.
 pub fn features(file: Option<&Path>) -> Result<Vec<Feature>> {
     let Some(file) = file else { return Ok(paxcast_trainer::features::defaults()) };
-    let text =
-        std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    Ok(paxcast_trainer::features::parse(&text)?)
+    Ok(paxcast_trainer::features::parse(&crate::files::read_text(file)?)?)
 }
 
 impl What {
@@ -174,6 +172,12 @@ impl What {
             "--features is for --family pooled"
         );
         ensure!(
+            uses(Family::Pooled)
+                || uses(Family::Autoformer)
+                || self.network == NetworkOptions { seed: self.network.seed, ..Default::default() },
+            "some of these options are for --family pooled or autoformer"
+        );
+        ensure!(
             uses(Family::Prophet) || self.prophet == Default::default(),
             "some of these options are for --family prophet"
         );
@@ -181,12 +185,8 @@ impl What {
             .iter()
             .map(|&each| self.recipe(each, family.is_none()))
             .collect::<Result<Vec<_>>>()?;
-        let spans_flights = recipes.iter().any(|recipe| {
-            !matches!(recipe, Recipe::Pickup(_) | Recipe::Prophet(_))
-                && !matches!(recipe, Recipe::Autoformer(s) if s.level != Level::All)
-        });
         ensure!(
-            self.flight.is_empty() || !spans_flights,
+            self.flight.is_empty() || recipes.iter().all(Recipe::is_per_flight),
             "--flight is for models of single flights; one for the fleet learns from all of them"
         );
         if self.network.device == Some(Device::Cuda) {

@@ -1,12 +1,13 @@
 use anyhow::Result;
 use paxcast_api::client::Client;
+use paxcast_api::prose::{count, or_blank};
 use paxcast_api::{
     Channel, DateRange, Family, Promotion, ReleaseId, ReleaseOptions, ReleaseReply, RouteChange,
     Scope, VersionId,
 };
 
 use super::Limit;
-use crate::output::{Output, count, moment, or_blank, table};
+use crate::output::{Output, moment, table};
 
 #[derive(clap::Args)]
 struct Options {

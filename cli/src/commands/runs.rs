@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use paxcast_api::client::Client;
+use paxcast_api::prose::{count, or_blank};
 use paxcast_api::*;
 use paxcast_serving::Options;
 use paxcast_serving::runs::work_on_shard;
@@ -14,7 +15,8 @@ use serde::Serialize;
 use super::Limit;
 use super::curves::AsOf;
 use super::shards::{Sharding, describe_job};
-use crate::output::{Output, Progress, count, details, joined, moment, or_blank};
+use crate::output::{Output, details, joined, moment};
+use crate::progress::Progress;
 
 #[derive(Default, clap::Args)]
 pub struct Start {

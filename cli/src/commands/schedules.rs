@@ -1,8 +1,9 @@
 use anyhow::Result;
 use paxcast_api::client::Client;
+use paxcast_api::prose::{count, or_blank};
 use paxcast_api::{Channel, ScheduleName, Trigger};
 
-use crate::output::{Output, count, joined, moment, or_blank};
+use crate::output::{Output, joined, moment};
 
 #[derive(clap::Subcommand)]
 pub enum Schedule {

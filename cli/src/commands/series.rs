@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use paxcast_api::DateOrder;
+use paxcast_api::prose::count;
 use paxcast_console::chart::{Axis, Chart, Line, Stroke};
 use paxcast_models::prophet::{DAY, Regressor, Settings};
 use paxcast_series::{Aggregate, Columns, Frequency, Groups, Job, Outcome, moment};
@@ -14,7 +15,9 @@ use serde::Serialize;
 
 use super::prophet::ProphetOptions;
 use super::recipe::word;
-use crate::output::{Output, Progress, count, ensure_distinct, joined, printable, write_table};
+use crate::files::{ensure_distinct, write_table};
+use crate::output::{Output, joined, printable};
+use crate::progress::Progress;
 
 /// Forecasts wait in memory for their turn in the file, this many for each worker.
 const SERIES_AT_ONCE: usize = 64;
@@ -51,7 +54,7 @@ pub struct Series {
     #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
     fill_gaps: Option<f64>,
     /// day_first or month_first, where the file cannot settle it
-    #[arg(long, value_name = "ORDER", value_parser = super::bookings::date_order)]
+    #[arg(long, value_name = "ORDER", value_parser = super::bookings_import::date_order)]
     date_order: Option<DateOrder>,
     /// Whether 1,234 is a fraction, where the file cannot settle it
     #[arg(long, value_name = "BOOL")]
@@ -169,10 +172,11 @@ impl Series {
     fn prepare(&self) -> Result<(Groups, Job, Layout)> {
         Format::of(&self.out)?;
         ensure!(self.fill_gaps.is_none_or(f64::is_finite), "--fill-gaps takes a finite number");
-        [&self.out]
-            .into_iter()
-            .chain(&self.plot)
-            .try_for_each(|written| ensure_distinct(written, &self.file))?;
+        let mut used: Vec<_> = self.prophet.holidays.iter().chain([&self.file]).collect();
+        for written in self.plot.iter().chain([&self.out]) {
+            used.iter().try_for_each(|other| ensure_distinct(written, other))?;
+            used.push(written);
+        }
         let day_first = self.date_order.map(|order| order == DateOrder::DayFirst);
         let conventions =
             Conventions { day_first, decimal_comma: self.decimal_comma, date_format: None };

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use paxcast_api::client::Client;
 use paxcast_api::{Date, NewToken, Role, parse_date};
 
 use super::Command;
 use crate::Cli;
-use crate::output::{Output, Progress};
+use crate::output::Output;
+use crate::progress::Progress;
 
 const WEEKS: i64 = 12;
 const ACTORS: [(&str, Role); 4] = [
@@ -91,6 +92,7 @@ pub async fn play(url: &str, admin: &Client, home: &Path) -> Result<()> {
             Command::Call(call) => call.run(&clients[actor], &out).await?,
             _ => bail!("the demo cannot run `{line}`"),
         }
+        ensure!(!out.has_failed(), "a part of `{line}` failed");
         progress.set(done as u64);
     }
     Ok(())

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use paxcast_api::client::Client;
+use paxcast_api::prose::count;
 use paxcast_api::{Consumed, StreamFilter, Time};
 
 use super::Limit;
-use super::bookings::read_text;
-use crate::output::{Output, count, moment};
+use crate::files::read_text;
+use crate::output::{Output, moment};
 
 #[derive(clap::Args)]
 pub struct Consume {
@@ -65,7 +66,7 @@ impl Consume {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         use anyhow::Context;
 
-        let file = read_text(self.config.as_deref())?.unwrap_or_default();
+        let file = self.config.as_deref().map(read_text).transpose()?.unwrap_or_default();
         let lines =
             file.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
         let pair = |line: &str| {
@@ -78,7 +79,7 @@ impl Consume {
         properties.extend(self.brokers.map(|brokers| ("bootstrap.servers".into(), brokers)));
         let Self { topics, group, conditions, from, until_end, .. } = self;
         let (cluster, mapping) =
-            (self.cluster.unwrap_or_default(), read_text(self.mapping.as_deref())?);
+            (self.cluster.unwrap_or_default(), self.mapping.as_deref().map(read_text).transpose()?);
         let subscription = paxcast_api::Subscription { cluster, group, mapping, conditions, from };
         let settings = crate::kafka::Settings {
             topics,
@@ -178,7 +179,7 @@ pub struct Retry {
 impl Retry {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
         let retry = paxcast_api::Retry {
-            mapping: read_text(self.mapping.as_deref())?,
+            mapping: self.mapping.as_deref().map(read_text).transpose()?,
             discard: self.discard,
         };
         let consumed = client.retry_rejects(&self.which.into(), &retry).await?;

@@ -1,9 +1,10 @@
 use anyhow::{Context, Result};
 use chrono::Utc;
 use paxcast_api::client::Client;
+use paxcast_api::prose::or_blank;
 use paxcast_api::{NewToken, Role, Time};
 
-use crate::output::{Output, moment, note, or_blank};
+use crate::output::{Output, moment, note};
 
 #[derive(clap::Subcommand)]
 pub enum Token {

@@ -4,10 +4,12 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use paxcast_api::Collect;
 use paxcast_api::client::Client;
+use paxcast_api::prose::count;
 use paxcast_audit::backup;
 
 use super::audit::describe_verification;
-use crate::output::{Output, Progress, count, joined};
+use crate::output::{Output, joined};
+use crate::progress::Progress;
 use crate::session::Storage;
 use crate::settings::{Settings, create_private};
 
@@ -68,7 +70,8 @@ fn progress() -> impl Fn(usize, usize) + Sync {
 }
 
 pub async fn back_up(settings: &Settings, dir: &Path, out: &Output) -> Result<()> {
-    super::versions::ensure_free(dir)?;
+    crate::files::ensure_free(dir)?;
+    settings.ensure_used()?;
     let storage = open(settings).await?;
     create_private(dir)?;
     let written = backup::back_up(&storage.registry, dir, &progress()).await;

@@ -21,7 +21,8 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A partition that this consumer has been given.
 struct Assigned {
-    start: i64,
+    /// `None` for a new partition whose leader did not answer.
+    start: Option<i64>,
     /// Its end when it was assigned, and as last heard of.
     first_end: i64,
     end: i64,
@@ -64,14 +65,18 @@ impl Assigner {
         Ok(())
     }
 
-    /// Tries again while the brokers are out of reach.
-    fn ask<T>(&self, ask: impl Fn() -> KafkaResult<T>) -> Result<T> {
+    /// One partition without a leader must not hold up the others, so this gives up on it. A consumer
+    /// that is to stop at the ends has to know them, and tries again.
+    fn ask<T>(&self, ask: impl Fn() -> KafkaResult<T>) -> Result<Option<T>> {
         loop {
             match ask() {
                 Err(error) if !super::poll::is_fatal(&error) && !self.stop.is_cancelled() => {
                     tracing::warn!("waiting: {error}")
                 }
-                answer => return Ok(answer?),
+                answer => return Ok(Some(answer?)),
+            }
+            if !self.settings.until_end {
+                return Ok(None);
             }
             std::thread::sleep(Duration::from_millis(250));
         }
@@ -86,13 +91,14 @@ impl Assigner {
         let (stored, mut new) = (stored.context("stopped")??, Vec::new());
         for mut element in partitions.elements() {
             let (topic, partition) = (element.topic().to_owned(), element.partition());
-            let (low, end) = self.ask(|| consumer.fetch_watermarks(&topic, partition, PATIENCE))?;
+            let ends = self.ask(|| consumer.fetch_watermarks(&topic, partition, PATIENCE))?;
+            let (low, end) = (ends.map(|(low, _)| low), ends.map_or(0, |(_, end)| end));
             let known = stored.iter().find(|stream| {
                 (Some(&stream.cluster), &stream.topic, stream.partition)
                     == (self.cluster.get(), &topic, partition)
             });
             let start = match (known, subscription.from) {
-                (Some(stream), _) => stream.next,
+                (Some(stream), _) => Some(stream.next),
                 (None, Some(from)) => {
                     let mut wanted = TopicPartitionList::new();
                     wanted.add_partition_offset(
@@ -103,16 +109,13 @@ impl Assigner {
                     let found =
                         self.ask(|| consumer.offsets_for_times(wanted.clone(), PATIENCE))?;
                     // Each message's own time is checked too, so starting early is only slower.
-                    found.elements().iter().find_map(|found| number(found.offset())).unwrap_or(low)
+                    found.and_then(|found| number(found.elements().first()?.offset())).or(low)
                 }
                 (None, None) => low,
             };
             // Retention may move a new partition's start at any moment.
-            element.set_offset(if known.is_none() && start == low {
-                Offset::Beginning
-            } else {
-                Offset::Offset(start)
-            })?;
+            let fixed = start.filter(|_| known.is_some() || start != low);
+            element.set_offset(fixed.map_or(Offset::Beginning, Offset::Offset))?;
             new.push(((topic, partition), Assigned { start, first_end: end, end }));
         }
         self.assigned().get_or_insert_default().extend(new);
@@ -127,10 +130,9 @@ impl Assigner {
         for ((topic, partition), Assigned { start, first_end, end }) in assigned.iter().flatten() {
             let next = polled
                 .find_partition(topic, *partition)
-                .and_then(|element| number(element.offset()))
-                .unwrap_or(*start)
-                .max(*start);
-            is_at_end &= next >= *first_end && start <= first_end;
+                .and_then(|element| number(element.offset()));
+            let Some(next) = next.max(*start) else { continue };
+            is_at_end &= next >= *first_end && *start <= Some(*first_end);
             positions.push(Position {
                 topic: topic.clone(),
                 partition: *partition,

@@ -122,7 +122,8 @@ fn cluster_id(consumer: &BaseConsumer<Assigner>, settings: &Settings) -> Result<
 #[derive(Default)]
 struct Gathered {
     segments: Vec<Segment>,
-    /// The places of the segments that can still be added to.
+    /// The places of the segments that can still be added to. The last used comes last, since
+    /// messages arrive in long runs of one partition.
     open: Vec<usize>,
     messages: usize,
     bytes: usize,
@@ -136,7 +137,10 @@ impl Gathered {
             (self.segments[place].partition, &*self.segments[place].topic) == (partition, topic)
         });
         let place = match (found, is_wanted) {
-            (Some(found), true) => self.open[found],
+            (Some(found), true) => {
+                self.open[found..].rotate_left(1);
+                self.open[self.open.len() - 1]
+            }
             (Some(found), false) => {
                 self.open.remove(found);
                 return;

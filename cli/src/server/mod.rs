@@ -11,7 +11,6 @@ use axum::Router;
 use axum::extract::Request;
 use axum::serve::ListenerExt;
 use paxcast_api::problem;
-use paxcast_audit::Auditor;
 use paxcast_registry::Error;
 use paxcast_serving::Serving;
 use tokio::net::TcpListener;
@@ -30,10 +29,7 @@ pub fn api(storage: &Storage, serving: &Serving) -> OpenApiRouter {
     paxcast_registry::http::router(registry.clone())
         .merge(paxcast_bookings::http::router(serving.bookings.clone()))
         .merge(paxcast_serving::http::router(serving.clone()))
-        .merge(paxcast_audit::http::router(Auditor::new(
-            serving.clone(),
-            storage.signing_key.clone(),
-        )))
+        .merge(paxcast_audit::http::router(storage.auditor(serving)))
 }
 
 pub struct Server {
@@ -54,10 +50,7 @@ impl Server {
         let (router, description) = api(storage, &serving).merge(operations).split_for_parts();
         let router = router
             .merge(description::router(description))
-            .merge(paxcast_console::router(
-                serving.clone(),
-                Auditor::new(serving.clone(), storage.signing_key.clone()),
-            ))
+            .merge(paxcast_console::router(serving.clone(), storage.auditor(&serving)))
             .fallback(async |request: Request| {
                 Error::from(problem!(
                     NotFound,

@@ -9,7 +9,10 @@ use paxcast_api::*;
 use paxcast_models::neuralforecast::{Folder, Hints, dataset_content};
 use paxcast_models::prophet::Saved;
 use paxcast_models::{Model, Spec};
+use quick_cache::sync::Cache;
 use serde_json::Value;
+
+use crate::output::note;
 
 /// What is said of every model that one command publishes.
 #[derive(Clone, Default, clap::Args)]
@@ -90,8 +93,9 @@ where
 
 pub struct Preparer {
     describe: Describe,
-    /// Hashed once, however many models share them.
     datasets: Vec<(DatasetUse, Content)>,
+    /// The datasets of a list's lines, each hashed once however many name it.
+    hashes: Cache<PathBuf, (Digest, u64)>,
     /// Whether to run each model here, as the server will.
     always_try_out: bool,
 }
@@ -111,9 +115,9 @@ impl Preparer {
         let datasets = describe
             .dataset
             .iter()
-            .map(|(role, path)| dataset(*role, path))
+            .map(|(role, path)| Ok(dataset(*role, path, hash(path)?)))
             .collect::<Result<_>>()?;
-        Ok(Self { describe, datasets, always_try_out })
+        Ok(Self { describe, datasets, hashes: Cache::new(1 << 16), always_try_out })
     }
 
     /// The model's paths are relative to `root`.
@@ -145,7 +149,9 @@ impl Preparer {
             upload.add_dataset(dataset.clone(), content.clone());
         }
         for (role, path) in &model.datasets {
-            let (dataset, content) = dataset(*role, &root.join(path))?;
+            let path = root.join(path);
+            let hashed = self.hashes.get_or_insert_with(&path, || hash(&path))?;
+            let (dataset, content) = dataset(*role, &path, hashed);
             upload.add_dataset(dataset, content);
         }
         match upload.version.manifest.family {
@@ -177,7 +183,7 @@ impl Preparer {
             })
             .collect();
         if let Some(path) = &folder.dataset {
-            let (mut used, content) = dataset(DatasetRole::Train, path)?;
+            let (mut used, content) = dataset(DatasetRole::Train, path, hash(path)?);
             if used.name.ends_with(".safetensors") && used.size < 1 << 30 {
                 let data = dataset_content(&std::fs::read(path)?)
                     .map_err(refused)
@@ -226,6 +232,10 @@ impl Preparer {
             let (digest, size) = hash(entry.path())?;
             // Any reader may download a version's files, but not its datasets.
             if manifest.datasets.iter().any(|dataset| dataset.digest == digest) {
+                note(format!(
+                    "{} is kept as a dataset, and not among the files",
+                    entry.path().display()
+                ));
                 continue;
             }
             manifest.sources.push(SourceFile { name, digest, size });
@@ -290,13 +300,10 @@ fn refused(error: paxcast_models::Error) -> Problem {
     paxcast_registry::Error::from(error).into()
 }
 
-fn dataset(role: DatasetRole, path: &Path) -> Result<(DatasetUse, Content)> {
-    let (digest, size) = hash(path)?;
+fn dataset(role: DatasetRole, path: &Path, (digest, size): (Digest, u64)) -> (DatasetUse, Content) {
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Ok((
-        DatasetUse { role, name, digest, size, content: None, imports: Vec::new() },
-        Content::File(path.into(), size),
-    ))
+    let used = DatasetUse { role, name, digest, size, content: None, imports: Vec::new() };
+    (used, Content::File(path.into(), size))
 }
 
 /// The digest and size of a file that can be read again.

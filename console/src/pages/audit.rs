@@ -152,7 +152,7 @@ async fn log(console: &Console, filter: &Filter) -> Result<Markup> {
                 td { (entry.actor) }
                 td { (entry.kind.replace('_', " ")) }
                 td { (subject_link(&entry.subject)) }
-                td.wrap { (brief(entry.detail["reason"].as_str().or(entry.detail["why"].as_str()).unwrap_or_default())) }
+                td.wrap { (brief(entry.reason())) }
             } } }))
         }
         (older("/console/audit", &[("actor", &filter.actor), ("kind", &kind), ("subject", &filter.subject), ("since", &since), ("until", &until)], &entries.next_cursor))

@@ -52,7 +52,7 @@ impl Outlook {
             }));
         }
         let item = ForecastItem { flight, cabin: Some(cabin), class, departure };
-        Ok(found(console.serving.forecast(channel, None, vec![Ok(item)]).await)?.map(
+        Ok(found(console.serving.forecast(channel, None, vec![Ok(item)], |_| Ok(())).await)?.map(
             |ForecastReply { as_of, results, .. }| Self {
                 channel,
                 colour,

@@ -68,12 +68,6 @@ fn columns(VersionLineage { version, imports, service, runs }: &VersionLineage) 
     ]
 }
 
-fn shortened(text: &str) -> String {
-    text.char_indices()
-        .nth(LONGEST_LABEL)
-        .map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
-}
-
 pub fn draw(lineage: &VersionLineage) -> Markup {
     let columns = columns(lineage);
     let shown = |column: usize| columns[column].len().min(NODES_IN_A_COLUMN);
@@ -102,7 +96,7 @@ pub fn draw(lineage: &VersionLineage) -> Markup {
                     a.own[column == 2] href=(node.link) {
                         title { (node.name) }
                         rect x=(x) y=(y) width=(WIDTH) height=(HEIGHT) rx="6" {}
-                        text x=(x + 10) y=(y + 18) { (shortened(&node.name)) }
+                        text x=(x + 10) y=(y + 18) { (cut(&node.name, LONGEST_LABEL)) }
                         text.detail x=(x + 10) y=(y + 33) { (node.detail) }
                     }
                 }

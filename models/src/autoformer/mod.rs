@@ -22,7 +22,7 @@ use crate::{Backend, Input, Outputs, Result};
 
 pub struct Autoformer {
     config: Config,
-    names: Arc<[String]>,
+    pub(crate) names: Arc<[String]>,
     revin: Option<Revin>,
     network: Loaded<Config>,
     memory: usize,

@@ -20,7 +20,7 @@ pub use terms::Config;
 
 pub const DAY: i64 = 86_400;
 /// The most rows that `predict` gives.
-pub const MAX_ROWS: usize = 10_000;
+const MAX_ROWS: usize = 10_000;
 const USUAL_HORIZON: usize = 30;
 const MAX_CHANGEPOINTS: usize = 500;
 

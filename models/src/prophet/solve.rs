@@ -8,7 +8,7 @@ use nalgebra::{DMatrix, DVector};
 /// The scale of the half-normal prior on the noise.
 const NOISE_PRIOR: f64 = 0.5;
 /// A series that can be matched exactly has no mode: the posterior grows as the noise vanishes.
-pub const LEAST_NOISE: f64 = 1e-7;
+const LEAST_NOISE: f64 = 1e-7;
 const MAX_ROUNDS: usize = 200;
 
 #[derive(Clone, Copy)]

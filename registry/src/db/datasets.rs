@@ -3,13 +3,12 @@ use sqlx::{PgConnection, PgPool, Result, query, query_as};
 
 use super::column;
 
-// Rows are inserted in digest order, so that concurrent publishers cannot deadlock.
-
 pub async fn add_one(db: &mut PgConnection, digest: Digest, name: &str, size: u64) -> Result<()> {
     let sql = "INSERT INTO datasets VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
     query(sql).bind(digest).bind(name).bind(size as i64).execute(db).await.map(drop)
 }
 
+/// Rows are inserted in digest order, so that concurrent publishers cannot deadlock.
 pub async fn add(db: &mut PgConnection, mut datasets: Vec<&DatasetUse>) -> Result<()> {
     datasets.sort_by_key(|dataset| dataset.digest);
     query("INSERT INTO datasets SELECT * FROM unnest($1, $2, $3) ON CONFLICT DO NOTHING")

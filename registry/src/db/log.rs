@@ -1,5 +1,5 @@
 use paxcast_api::{Digest, LogEntry, LogFilter, Time, canonical_json};
-use sqlx::{PgConnection, PgPool, Result, query, query_as, query_scalar};
+use sqlx::{PgConnection, PgPool, Result, query, query_as};
 
 use super::column;
 
@@ -29,8 +29,9 @@ pub async fn append(db: &mut PgConnection, entries: &[LogEntry]) -> Result<()> {
         .map(drop)
 }
 
-pub async fn last_seq(db: &mut PgConnection) -> Result<i64> {
-    query_scalar("SELECT seq FROM log_head").fetch_one(db).await
+/// The last entry's number and hash.
+pub async fn head(db: &mut PgConnection) -> Result<(i64, Digest)> {
+    query_as("SELECT seq, hash FROM log_head").fetch_one(db).await
 }
 
 pub async fn search(

@@ -1,5 +1,6 @@
 //! The queries. Those that take a connection run in their caller's transaction.
 
+pub mod barred;
 pub mod blobs;
 mod copy;
 pub mod datasets;
@@ -8,6 +9,8 @@ pub mod log;
 pub mod proposals;
 pub mod releases;
 pub mod routes;
+pub mod scores;
+pub mod search;
 pub mod sessions;
 pub mod settings;
 pub mod tokens;

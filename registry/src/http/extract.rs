@@ -16,8 +16,9 @@ use crate::{Error, Result};
 
 /// Enough to promote a million versions by name.
 const MAX_JSON_BYTES: usize = 32 << 20;
-/// How long a client may send nothing in the middle of a body.
+/// Bytes a second.
 const SLOWEST_BODY: f64 = 1000.0;
+/// How far a body may fall behind that.
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Json<T>(pub T);

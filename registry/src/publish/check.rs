@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use paxcast_api::{
     Annotations, Digest, Family, Manifest, NewVersion, Problem, SourceFile, canonical_json,
-    check_text, problem, require,
+    check_text, parse_date, problem, require,
 };
 use paxcast_models::{Model, Spec};
 use tokio::task::spawn_blocking;
@@ -83,6 +83,7 @@ fn validate(manifest: &Manifest) -> Result<(), Problem> {
             "a version of the family {family} needs `weights`"
         ),
     }
+    manifest.cutoff.iter().try_for_each(|date| parse_date(&date.to_string()).map(drop))?;
     for (what, text) in
         [("code_revision", &manifest.code_revision), ("library_version", &manifest.library_version)]
     {
@@ -112,17 +113,17 @@ impl Registry {
     pub(super) async fn try_out(&self, manifest: &Manifest, available: &Available) -> Result<()> {
         let Some(weights) = manifest.weights else { return Ok(()) };
         let spec = Spec::new(manifest.family.into(), &manifest.hyperparameters)?;
-        let bytes = match available.attached.get(&weights) {
-            Some(bytes) => bytes.clone(),
-            None => self.blobs.get(weights).await?,
-        };
         let limit = paxcast_models::weights::MAX_BYTES;
         require!(
-            bytes.len() <= limit,
+            available.size(weights) <= Some(limit as u64),
             TooLarge,
             "the weights exceed the limit of {} MiB",
             limit >> 20
         );
+        let bytes = match available.attached.get(&weights) {
+            Some(bytes) => bytes.clone(),
+            None => self.blobs.get(weights).await?,
+        };
         Ok(spawn_blocking(move || Model::check(&bytes, &spec)).await??)
     }
 }

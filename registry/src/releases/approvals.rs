@@ -12,10 +12,6 @@ fn subject(proposal: i64) -> String {
     format!("proposal:{proposal}")
 }
 
-fn check_reason(reason: &Option<String>) -> Result<(), Problem> {
-    reason.iter().try_for_each(|reason| check_text("the reason", reason, 4096))
-}
-
 async fn find(db: &mut PgConnection, proposal: i64) -> Result<Proposal> {
     let found = db::proposals::list(db, None, Some(proposal.saturating_add(1)), 1)
         .await?
@@ -123,7 +119,7 @@ impl Registry {
     ) -> Result<ReleaseReply> {
         self.ensure_second_person(caller, proposal).await?;
         let mut change = self.begin(caller).await?;
-        if let Some(reply) = change.earlier_reply(&(proposal, &approval)).await? {
+        if let Some(reply) = self.earlier_release(&mut change, &(proposal, &approval)).await? {
             return Ok(reply);
         }
         let found = open(change.db(), proposal).await?;
@@ -157,6 +153,7 @@ impl Registry {
                 author,
                 proposal: Some(proposal),
                 approved_by,
+                quarantined: Vec::new(),
             },
             &delta,
         )
@@ -245,7 +242,7 @@ impl Registry {
         check_reason(&switch.reason)?;
         let mut change = self.begin(caller).await?;
         db::versions::summary(change.db(), id).await?.ok_or_else(|| unknown_version(id))?;
-        if db::proposals::set_quarantine(change.db(), id, &switch).await? {
+        if db::barred::set_quarantine(change.db(), id, &switch).await? {
             let kind =
                 if switch.on { EventKind::VersionQuarantined } else { EventKind::QuarantineLifted };
             change.log(vec![Event::new(kind, id, json!({ "reason": switch.reason }))]).await?;

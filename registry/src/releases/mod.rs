@@ -13,7 +13,7 @@ pub use read::routes_at;
 
 use paxcast_api::{
     Channel, EventKind, Problem, Promotion, Release, ReleaseId, ReleaseOptions, ReleaseReply,
-    Rollback, VersionId, check_text, problem,
+    Rollback, VersionId, check_reason, problem,
 };
 use serde_json::json;
 use sqlx::PgConnection;
@@ -52,6 +52,8 @@ struct Terms {
     author: String,
     proposal: Option<i64>,
     approved_by: Option<String>,
+    /// Those that a selection passed over.
+    quarantined: Vec<VersionId>,
 }
 
 impl Terms {
@@ -66,7 +68,7 @@ impl Terms {
             changed,
             removed,
             proposal,
-            quarantined: Vec::new(),
+            quarantined: self.quarantined.clone(),
             changes: None,
         }
     }
@@ -77,7 +79,7 @@ async fn barred(db: &mut PgConnection, delta: &Delta) -> Result<Option<Problem>>
     db::blobs::hold(db).await?;
     let (versions, quarantined) = (
         Vec::from_iter(delta.versions()),
-        HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?),
+        HashSet::<_>::from_iter(db::barred::hold_quarantined(db).await?),
     );
     if let Some(id) = versions.iter().find(|id| quarantined.contains(id)) {
         return Ok(Some(problem!(
@@ -85,7 +87,7 @@ async fn barred(db: &mut PgConnection, delta: &Delta) -> Result<Option<Problem>>
             "{id} is in quarantine, so no release may route to it"
         )));
     }
-    let freed = db::proposals::any_freed(db, &versions).await?;
+    let freed = db::barred::any_freed(db, &versions).await?;
     Ok(freed.map(|id| {
         problem!(Freed, "gc has freed the files of {id}; publish it again to restore them")
     }))
@@ -97,7 +99,7 @@ impl Draft {
         channel: Channel,
         options: &ReleaseOptions,
     ) -> Result<Self> {
-        options.reason.iter().try_for_each(|reason| check_text("the reason", reason, 4096))?;
+        check_reason(&options.reason)?;
         let (release, protected) = db::releases::lock_channel(db, channel).await?;
         if let Some(expected) = options.expect_release.filter(|expected| *expected != release) {
             Err(problem!(
@@ -127,7 +129,7 @@ impl Registry {
         promotion: Promotion,
     ) -> Result<ReleaseReply> {
         let mut change = self.begin(caller).await?;
-        if let Some(reply) = change.earlier_reply(&(channel, &promotion)).await? {
+        if let Some(reply) = self.earlier_release(&mut change, &(channel, &promotion)).await? {
             return Ok(reply);
         }
         let mut draft = Draft::open(change.db(), channel, &promotion.options).await?;
@@ -142,7 +144,7 @@ impl Registry {
         rollback: Rollback,
     ) -> Result<ReleaseReply> {
         let mut change = self.begin(caller).await?;
-        if let Some(reply) = change.earlier_reply(&(channel, &rollback)).await? {
+        if let Some(reply) = self.earlier_release(&mut change, &(channel, &rollback)).await? {
             return Ok(reply);
         }
         let mut draft = Draft::open(change.db(), channel, &rollback.options).await?;
@@ -161,6 +163,19 @@ impl Registry {
         to: Option<i32>,
     ) -> Result<i32> {
         rollback_target(&mut *self.pool.acquire().await?, channel, current, to).await
+    }
+
+    /// Another replica may have made it, and whoever acknowledges a release serves it at once.
+    async fn earlier_release(
+        &self,
+        change: &mut Change<'_>,
+        request: &impl serde::Serialize,
+    ) -> Result<Option<ReleaseReply>> {
+        let reply = change.earlier_reply(request).await?;
+        if reply.is_some() {
+            self.note_own_release(db::log::head(change.db()).await?.0);
+        }
+        Ok(reply)
     }
 
     async fn release(
@@ -196,8 +211,9 @@ impl Registry {
             author: caller.owner.clone(),
             proposal: None,
             approved_by,
+            quarantined,
         };
-        let reply = if options.dry_run {
+        Ok(if options.dry_run {
             ReleaseReply { changes: Some(delta.changes.clone()), ..terms.reply(&delta) }
         } else if delta.changes.is_empty() {
             // A channel that never had a release is not worth keeping for an idempotency key.
@@ -207,8 +223,7 @@ impl Registry {
             change.commit(ReleaseReply { proposal, ..terms.reply(&delta) }).await?
         } else {
             self.commit_release(change, terms, &delta).await?
-        };
-        Ok(ReleaseReply { quarantined, ..reply })
+        })
     }
 
     async fn commit_release(
@@ -218,7 +233,7 @@ impl Registry {
         delta: &Delta,
     ) -> Result<ReleaseReply> {
         let (reply, &Delta { added, changed, removed, .. }) = (terms.reply(delta), delta);
-        let Terms { channel, base, restores, reason, author, proposal, approved_by } = terms;
+        let Terms { channel, base, restores, reason, author, proposal, approved_by, .. } = terms;
         let release = base + 1;
         let parent = match restores {
             Some(restored) => db::releases::parent(change.db(), channel, restored).await?,

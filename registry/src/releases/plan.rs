@@ -16,6 +16,7 @@ pub(super) async fn plan(
 ) -> Result<()> {
     let Promotion { versions, latest, tags, family, remove, from, departures, options: _ } =
         promotion;
+    tags.iter().try_for_each(|tag| paxcast_api::check_text("a tag", tag, 4096))?;
     let selects = *latest || !tags.is_empty() || family.is_some();
     require!(
         selects || !versions.is_empty() || !remove.is_empty() || from.is_some(),
@@ -42,7 +43,7 @@ pub(super) async fn plan(
     let mut selected = Vec::new();
     if selects {
         let filter = VersionFilter { tag: tags.clone(), family: *family, ..Default::default() };
-        selected = db::versions::latest_matching(db, &filter).await?;
+        selected = db::search::latest_matching(db, &filter).await?;
         require!(
             !selected.is_empty(),
             NotFound,
@@ -50,7 +51,7 @@ pub(super) async fn plan(
         );
         let (removed, barred) = (
             HashSet::<_>::from_iter(remove),
-            HashSet::<_>::from_iter(db::proposals::hold_quarantined(db).await?),
+            HashSet::<_>::from_iter(db::barred::hold_quarantined(db).await?),
         );
         selected.retain(|id| !removed.contains(&id.scope));
         draft.quarantined = selected.extract_if(.., |id| barred.contains(id)).collect();

@@ -1,5 +1,8 @@
 //! What a channel is, and what it was.
 
+use std::sync::Arc;
+
+use futures::TryFutureExt;
 use paxcast_api::*;
 use sqlx::PgConnection;
 
@@ -50,7 +53,11 @@ impl Registry {
         let cursor = paging.after::<u64>()?;
         id.release = cursor.map(|cursor| (cursor >> 32) as i32).or(id.release);
         let start = cursor.unwrap_or(0) as u32 as usize;
-        let (release, routes) = routes_at(&mut *self.pool.acquire().await?, id).await?;
+        let mut db = self.pool.acquire().await?;
+        let release = number(&mut db, id).await?;
+        let read = routes_at(&mut db, ReleaseId { release: Some(release), ..id });
+        let read = read.map_ok(|(_, routes)| Arc::new(routes));
+        let routes = self.shared.listed.get_or_insert_async(&(id.channel, release), read).await?;
         let rows = routes.iter().skip(start).take(paging.rows() as usize);
         let rows = rows.map(|route| Route {
             scope: route.scope,

@@ -1,6 +1,6 @@
 //! What a proposal would do to accuracy, by the scores that its versions carry.
 
-use paxcast_api::{ReleaseId, RouteChange, Scope, ScoreChange, VersionId};
+use paxcast_api::{ReleaseId, RouteChange, ScoreChange, VersionId};
 
 use crate::routes::Routes;
 use crate::{Registry, Result, db};
@@ -14,16 +14,7 @@ fn predecessor(routes: &Routes<i32>, change: &RouteChange) -> Option<VersionId> 
     if let Some(version) = change.before {
         return Some(VersionId { scope: change.scope, version });
     }
-    let scope = change.scope;
-    let wider = match scope.key() {
-        Some(key) => key.scopes().to_vec(),
-        None => [Some(scope), scope.flight().map(Scope::of_flight), Some(Scope::ALL)]
-            .into_iter()
-            .flatten()
-            .collect(),
-    };
-    let route = wider
-        .into_iter()
+    let route = (change.scope.and_wider())
         .flat_map(|scope| routes.of_scope(scope))
         .find(|route| route.departures.is_all())?;
     Some(VersionId { scope: route.scope, version: *route.target })
@@ -43,6 +34,6 @@ impl Registry {
             ])
         };
         let pairs: Vec<_> = details.changes.iter().filter_map(pair).collect();
-        Ok(db::proposals::mean_scores(&mut db, &pairs, &METRICS).await?)
+        Ok(db::scores::means(&mut db, &pairs, &METRICS).await?)
     }
 }

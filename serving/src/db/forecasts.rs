@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use paxcast_api::{Channel, Date, DateRange, Digest, Flight, Key, RunFailure};
 use paxcast_registry::db::CopyRows;
 use sqlx::{FromRow, PgConnection, PgExecutor, PgPool, Result, Row, query, query_as};
@@ -61,6 +63,17 @@ pub async fn failures(
 ) -> Result<Vec<RunFailure>> {
     let sql = "SELECT * FROM run_failures WHERE run = $1 AND key > coalesce($2, '') ORDER BY key LIMIT $3";
     query_as(sql).bind(run).bind(after).bind(rows).fetch_all(db).await
+}
+
+pub async fn failures_by_flight(
+    db: &mut PgConnection,
+    run: i64,
+) -> Result<HashMap<Flight, Vec<RunFailure>>> {
+    let mut flights = HashMap::<_, Vec<_>>::new();
+    for failure in failures(db, run, None, i64::MAX).await? {
+        flights.entry(failure.key.flight).or_default().push(failure);
+    }
+    Ok(flights)
 }
 
 #[derive(FromRow)]

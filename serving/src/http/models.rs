@@ -61,7 +61,8 @@ pub async fn predict(
 pub async fn forecast(
     State(serving): State<Serving>,
     _: Allowed<Read>,
-    Admitted { channel, as_of, items, ticket: _ticket }: Admitted<ForecastItem>,
+    Admitted { channel, as_of, items, mut ticket }: Admitted<ForecastItem>,
 ) -> Result<Response> {
-    reply(items.len(), serving.forecast(channel, as_of, items).await?).await
+    let admit = |days| ticket.add_steps([days].into_iter());
+    reply(items.len(), serving.forecast(channel, as_of, items, admit).await?).await
 }

@@ -25,6 +25,7 @@ use crate::workers::Priority;
 const JSON_LENGTH: HeaderName = HeaderName::from_static("inference-header-content-length");
 
 const MAX_COLUMNS: usize = 64;
+const MAX_NAME_BYTES: usize = 32 << 20;
 
 pub fn router() -> OpenApiRouter<Serving> {
     OpenApiRouter::new()
@@ -150,6 +151,12 @@ fn to_inputs(
         named.len() <= MAX_COLUMNS,
         TooLarge,
         "a request may have {MAX_COLUMNS} inputs at most"
+    );
+    // Every series gets its own copy of the names.
+    require!(
+        rows * named.keys().map(String::len).sum::<usize>() <= MAX_NAME_BYTES,
+        TooLarge,
+        "the inputs' names are too long for {rows} series"
     );
     let mask = named.remove("available_mask");
     let input = |row| Input {

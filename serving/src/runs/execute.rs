@@ -66,13 +66,8 @@ impl Serving {
             let mut stored =
                 stream::iter(flights).map(one).buffer_unordered(self.engine.flights_at_once());
             while let Some(still_running) = stored.next().await {
-                match still_running? {
-                    Ok(true) => {}
-                    // Cancelling drops the partition that the flights in progress are written to.
-                    Err(error) if self.run(number).await?.status == RunStatus::Running => {
-                        return Err(error);
-                    }
-                    _ => return Ok(()),
+                if !still_running?? {
+                    return Ok(());
                 }
             }
             self.end_run(&Caller::system(run.started_by), number, None).await?;
@@ -108,6 +103,14 @@ impl Serving {
 
     /// Returns whether the run is still running.
     pub(crate) async fn store(&self, run: i64, result: FlightResult) -> Result<bool> {
+        match self.insert_flight(run, result).await {
+            // Cancelling drops the partition that the flights in progress are written to.
+            Err(_) if self.run(run).await?.status != RunStatus::Running => Ok(false),
+            stored => stored,
+        }
+    }
+
+    async fn insert_flight(&self, run: i64, result: FlightResult) -> Result<bool> {
         let mut tx = self.registry.pool.begin().await?;
         if !db::forecasts::insert(&mut tx, run, &result).await? {
             return Ok(true);

@@ -6,6 +6,7 @@ pub mod layout;
 mod result;
 mod retention;
 mod shard;
+mod stored;
 
 use paxcast_api::*;
 use paxcast_registry::releases::current_release;
@@ -16,7 +17,7 @@ pub use shard::work_on_shard;
 
 use crate::{Serving, db};
 
-pub const DEFAULT_DAYS: i32 = 90;
+const DEFAULT_DAYS: i32 = 90;
 pub const MAX_DAYS: i32 = 730;
 
 fn unknown_run(run: i64) -> Problem {
@@ -123,60 +124,8 @@ impl Serving {
         );
         db::runs::end(change.db(), &run).await?;
         let run = change.commit(run).await?;
-        if let Err(error) = self.expire_runs().await {
-            tracing::warn!("old runs stay until the next one ends: {error}");
-        }
+        self.expire_runs().await;
         Ok(run)
-    }
-
-    /// A complete run that still has its daily figures.
-    async fn readable_run(&self, run: i64) -> Result<Run> {
-        let found = self.run(run).await?;
-        require!(
-            found.status == RunStatus::Complete,
-            Conflict,
-            "run {run} is {}, not complete",
-            found.status
-        );
-        require!(
-            found.expired_at.is_none(),
-            NotFound,
-            "the daily figures of run {run} have expired"
-        );
-        Ok(found)
-    }
-
-    pub async fn stored_forecasts(
-        &self,
-        flight: Flight,
-        departure: Date,
-        query: StoredQuery,
-    ) -> Result<StoredForecasts> {
-        let channel = query.channel.unwrap_or_default();
-        let Some(found) =
-            db::forecasts::find(&self.registry.pool, query.run, channel, flight, departure).await?
-        else {
-            let run = match query.run {
-                Some(run) => run,
-                None => db::runs::latest(&self.registry.pool, channel).await?.ok_or_else(|| {
-                    problem!(NotFound, "{channel} has no complete run; `paxcast run` makes one")
-                })?,
-            };
-            let Run { as_of, days, .. } = self.readable_run(run).await?;
-            return Err(problem!(NotFound, "run {run} (the {days} days after {as_of}) has no forecast for {flight} on {departure}").into());
-        };
-        let mut forecasts = found.row.unpack(&found.figures)?;
-        forecasts.retain(|f| {
-            query.cabin.is_none_or(|cabin| cabin == f.cabin)
-                && query.class.is_none_or(|class| class == f.class)
-        });
-        let db::forecasts::Found { run, channel, release, as_of, .. } = found;
-        require!(
-            !forecasts.is_empty(),
-            NotFound,
-            "run {run} has no forecast for that cabin and class of {flight} on {departure}"
-        );
-        Ok(StoredForecasts { run, channel, release, as_of, flight, departure, forecasts })
     }
 }
 

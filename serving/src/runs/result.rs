@@ -63,7 +63,7 @@ impl FlightResult {
         postcard::to_stdvec(self).expect("plain data")
     }
 
-    /// Checks all that can be checked without running the models.
+    /// Checks its shape, its dates and its versions. The figures are taken on the publisher's word.
     pub fn decode(bytes: &[u8], pinned: &Pinned, days: i32) -> Result<Self, Problem> {
         let result: Self = postcard::from_bytes(bytes).map_err(|error| {
             problem!(

@@ -28,11 +28,18 @@ impl Serving {
         change.log(vec![Event::new(EventKind::SettingChanged, SETTING, json!(retention))]).await?;
         settings::set(change.db(), SETTING, &json!(retention)).await?;
         let retention = change.commit(retention).await?;
-        self.expire_runs().await?;
+        self.expire_runs().await;
         Ok(retention)
     }
 
-    pub(super) async fn expire_runs(&self) -> Result<()> {
+    /// A long query may hold a partition, which is no fault of the change that came before.
+    pub(super) async fn expire_runs(&self) {
+        if let Err(error) = self.try_to_expire().await {
+            tracing::warn!("old runs stay until the next one ends: {error}");
+        }
+    }
+
+    async fn try_to_expire(&self) -> Result<()> {
         let caller = Caller::system("paxcast");
         for run in
             db::runs::due_to_expire(&self.registry.pool, self.run_retention().await?.keep).await?

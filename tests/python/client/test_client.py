@@ -126,6 +126,11 @@ def test_a_fleet_with_a_failure_is_not_released(client, server):
         {"wape": 3}
     ]
     assert client.releases() == []
+    fleet.append(("SU3/Y/M", server.home))
+    with pytest.raises(paxcast.PartialFailure) as partial:
+        client.publish_fleet(fleet, promote="production", allow_failures=True)
+    assert list(partial.value.failures) == ["SU2/Y/M", "SU3/Y/M"]
+    assert partial.value.result.release.added == 1
 
 
 def test_errors_carry_the_servers_words(client, server):

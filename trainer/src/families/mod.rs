@@ -91,7 +91,7 @@ impl Recipe {
     }
 
     /// Whether one flight's bookings are enough to fit its models.
-    pub(crate) fn is_per_flight(&self) -> bool {
+    pub fn is_per_flight(&self) -> bool {
         match self {
             Self::Pickup(_) | Self::Prophet(_) => true,
             Self::Pooled(_) => false,

@@ -143,7 +143,7 @@ pub fn fit(settings: &Settings, books: &[Book], scope: Scope, today: Day) -> Res
     let tested = tested.iter().filter_map(|(made, actual)| {
         ends(made).map(|(forecast, bounds)| Errors::of(forecast, bounds, *actual))
     });
-    let mut metrics = crate::auto::metrics("test", tested.sum());
+    let mut metrics = crate::cells::metrics("test", tested.sum());
     metrics.extend([
         ("validation_loss".into(), loss),
         ("steps".into(), steps as f64),
