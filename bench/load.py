@@ -7,7 +7,7 @@ import time
 import urllib.error
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from http.client import HTTPConnection
 from itertools import count as forever
 
@@ -42,7 +42,12 @@ def run(bench: Bench) -> None:
     paxcast.run("train", "--family=pickup", "--promote=classic")
     sweep = fleet.batch(list(range(count)))
 
-    with paxcast.serve("--cache-size=512MiB") as server, ThreadPoolExecutor(64) as pool:
+    # The probe has a process to itself, or it would wait for the other threads' interpreter lock.
+    with (
+        paxcast.serve("--cache-size=512MiB") as server,
+        ProcessPoolExecutor(1) as probe,
+        ThreadPoolExecutor(64) as pool,
+    ):
         statuses, memory, stop, releases = (
             Counter[int](),
             list[float](),
@@ -68,7 +73,7 @@ def run(bench: Bench) -> None:
 
         item = {"flight": "PX100", "class": "M", "departure": "2027-01-15"}
         forecast = json.dumps({"channel": "classic", "items": [item]}).encode()
-        p99_ms(server, 1)
+        probe.submit(p99_ms, server, 1).result()
         quiet = p99_ms(server, max(5, seconds / 30))
         chores = [
             pool.submit(repeat, lambda: call("/v1/predict", sweep), 0),
@@ -78,7 +83,7 @@ def run(bench: Bench) -> None:
             pool.submit(repeat, lambda: memory.append(server.memory_mib()), 1),
         ]
         try:
-            busy = p99_ms(server, seconds)
+            busy = probe.submit(p99_ms, server, seconds).result()
         finally:
             stop.set()
         for chore in chores:

@@ -111,6 +111,7 @@ pub struct ImportReply {
 pub struct Reading {
     /// Where each field came from.
     pub fields: BTreeMap<String, String>,
+    pub unused_columns: Vec<String>,
     pub date_order: Option<DateOrder>,
     pub flights: usize,
     /// Rows that `where` left out.

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Utc};
+use serde::{Deserialize, Deserializer};
 
 use crate::{Problem, problem, require};
 
@@ -95,6 +96,25 @@ impl FromStr for Time {
         let moment =
             date.and_time(clock).and_local_timezone(offset).single().ok_or_else(invalid)?;
         Ok(Self(moment.to_utc()))
+    }
+}
+
+impl Time {
+    /// Reads the end of a span, where a date stands for all of that day.
+    pub fn parse_end(text: &str) -> Result<Self, Problem> {
+        parse_date(text).map_or(text.into(), |date| format!("{date}T23:59:59.999999")).parse()
+    }
+
+    pub(crate) fn deserialize_end<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Self>, D::Error> {
+        let text = Option::<String>::deserialize(from)?;
+        text.map(|text| Self::parse_end(&text).map_err(serde::de::Error::custom)).transpose()
+    }
+
+    pub fn check_span(since: Option<Self>, until: Option<Self>) -> Result<(), Problem> {
+        require!(until.is_none() || since <= until, Invalid, "since is later than until");
+        Ok(())
     }
 }
 

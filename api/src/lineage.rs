@@ -24,6 +24,8 @@ pub struct HistoryQuery {
     /// One moment, instead of `since` and `until`.
     pub at: Option<Time>,
     pub since: Option<Time>,
+    /// A date includes that day.
+    #[serde(default, deserialize_with = "Time::deserialize_end")]
     pub until: Option<Time>,
 }
 

@@ -66,6 +66,8 @@ pub struct LogFilter {
     /// A whole subject, or the scope or channel before its `@`.
     pub subject: Option<String>,
     pub since: Option<Time>,
+    /// A date includes that day.
+    #[serde(default, deserialize_with = "Time::deserialize_end")]
     pub until: Option<Time>,
     /// Otherwise the newest come first.
     #[serde(default)]

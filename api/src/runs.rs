@@ -11,6 +11,7 @@ pub struct ForecastItem {
     pub flight: Flight,
     /// May be left out where flight and class determine it.
     pub cabin: Option<Cabin>,
+    #[serde(alias = "booking_class")]
     pub class: Class,
     #[serde(alias = "departure_date")]
     #[schema(value_type = String, format = Date)]
@@ -61,6 +62,7 @@ pub struct ForecastReply {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct StoredQuery {
     /// By default, the channel's latest complete run.
     pub run: Option<i64>,

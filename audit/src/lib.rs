@@ -36,6 +36,7 @@ impl Auditor {
     }
 
     pub async fn log(&self, filter: &LogFilter, paging: &Paging) -> Result<Page<LogEntry>> {
+        paxcast_api::Time::check_span(filter.since, filter.until)?;
         let entries =
             db::log::search(&self.registry().pool, filter, paging.after()?, paging.rows()).await?;
         Ok(paging.page(entries, |entry| entry.seq))

@@ -91,6 +91,8 @@ class _Grouped:
         if frame["ds"].null_count() or frame["unique_id"].null_count():
             raise Invalid("unique_id or ds is missing in some rows")
         if frame.schema["ds"] == nw.String:
+            if not frame["ds"].str.contains(r"^\d{4}-\d\d-\d\d").all():
+                raise Invalid("ds must hold dates, or text such as 2027-01-05")
             frame = frame.with_columns(nw.col("ds").str.to_datetime())
         self.frame = frame
         if not self._split():
@@ -180,6 +182,8 @@ def _dates(wanted: _Grouped) -> Iterator[dict[str, Any]]:
 def predict(http: Http, frame: Any, future: Any, key: str | None, **options: Any) -> Any:
     past = _Grouped(_frames.wrap(frame, "unique_id", "ds"))
     names, shared = past.ids.to_list(), present({"departure": options.pop("departure")})
+    if "Y" in past.frame.columns:
+        _frames.wrap(past.frame, "y")
     inputs = _histories(past, future) if "y" in past.frame.columns else _dates(past)
     encode = msgspec.json.Encoder().encode
     encoded = [

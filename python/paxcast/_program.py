@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from paxcast.errors import PaxcastError, Problem
 
 _PROGRESS = re.compile(r"([A-Z][a-z ]+) (\d+)/(\d+)")
+_SINGULAR = {"tags": "tag", "metrics": "metric"}
 
 
 def _find() -> str:
@@ -35,7 +36,7 @@ def flags(options: Mapping[str, Any]) -> list[str]:
     """`as_of=X` as `--as-of=X`. A list or a mapping repeats its flag."""
     words = []
     for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
+        flag = "--" + _SINGULAR.get(name, name).replace("_", "-")
         if value is True:
             words.append(flag)
         elif isinstance(value, Mapping):

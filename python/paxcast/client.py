@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from itertools import groupby, islice
@@ -70,6 +71,7 @@ class Client:
         """
         options = publishing.provenance(model) | options
         options["model"] = options.pop("model_name", None)
+        options |= {"tags": tags, "metrics": metrics}
         with _frames.scratch() as folder:
             result = self._program.run(
                 "publish",
@@ -78,8 +80,6 @@ class Client:
                 dataset=publishing.save_datasets(datasets or {}, folder),
                 input=input,
                 cutoff=day(cutoff),
-                tag=tags,
-                metric=metrics,
                 promote=promote,
                 **options,
             )
@@ -106,7 +106,7 @@ class Client:
         """
         with _frames.scratch() as folder:
             shared = publishing.save_datasets(datasets or {}, folder)
-            options |= {"dataset": shared, "input": input, "cutoff": day(cutoff), "tag": tags}
+            options |= {"dataset": shared, "input": input, "cutoff": day(cutoff), "tags": tags}
             if isinstance(models, str | os.PathLike):
                 report = self._program.run("import", models, **options)
                 versions, failures = report["versions"], problems(report["failed"], "folder")
@@ -178,14 +178,15 @@ class Client:
             "options": {"reason": reason, "expect_release": expect_release, "dry_run": dry_run},
         }
         path = f"/v1/channels/{segment(channel)}/releases"
-        return self._http.post(types.ReleaseResult, path, **body)
+        return _announced(self._http.post(types.ReleaseResult, path, **body))
 
     def rollback(
         self, channel: str, *, to: int | None = None, reason: str | None = None
     ) -> types.ReleaseResult:
         """Restores the routes of release `to`, by default one step back, in a new release."""
         path = f"/v1/channels/{segment(channel)}/rollback"
-        return self._http.post(types.ReleaseResult, path, to=to, options={"reason": reason})
+        options = {"reason": reason}
+        return _announced(self._http.post(types.ReleaseResult, path, to=to, options=options))
 
     def resolve(
         self,
@@ -361,6 +362,13 @@ def finished_training(reports: Sequence[Mapping[str, Any]]) -> types.Fleet:
     if failures := problems((each for report in reports for each in report["failed"]), "scope"):
         raise PartialFailure(failures, fleet)
     return fleet
+
+
+def _announced(result: types.ReleaseResult) -> types.ReleaseResult:
+    if result.proposal and not result.created:
+        waits = f"proposal {result.proposal} waits for approval"
+        warnings.warn(f"{result.channel} is protected and has not changed; {waits}", stacklevel=3)
+    return result
 
 
 def _pairs(tags: Mapping[str, str] | None) -> list[str]:

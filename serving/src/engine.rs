@@ -23,7 +23,7 @@ const ONLINE_MODELS: usize = 64;
 const BATCH_MODELS: usize = 512;
 /// Models on their way from the store at once.
 const FETCH_AHEAD: usize = 32;
-/// Items in one turn of a worker, which bounds how long an online request waits.
+/// Items in one turn of a worker, after which another batch may have it.
 const TURN: usize = 8;
 
 /// The part of serving that needs no database. Clones share everything.

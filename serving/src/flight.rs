@@ -141,7 +141,7 @@ impl Engine {
                         tallies.add_to_fleet(&features, book.as_of(today));
                         tallies
                     };
-                    tallies = self.workers.run(Priority::Online, add).await?;
+                    tallies = self.workers.run(Priority::Bulk, add).await?;
                 }
             }
             Ok(Arc::new(tallies))

@@ -201,7 +201,8 @@ impl Column {
     fn push(&mut self, field: Field) {
         match field {
             Field::Text(text) => match self.texts.last_mut() {
-                Some((last, count)) if last.data() == text.as_bytes() => *count += 1,
+                // For texts of a few bytes, a loop beats a call to `memcmp`.
+                Some((last, count)) if last.data().iter().copied().eq(text.bytes()) => *count += 1,
                 _ => self.texts.push((text.into(), 1)),
             },
             Field::Date(date) => self.integers.push(date.to_epoch_days()),

@@ -288,6 +288,8 @@ fn a_carrier_is_put_before_the_flights_that_lack_it() {
     world.write("rows.csv", format!("carrier,{HEADER}{}", rows.concat()));
     world.refuses("bookings import rows.csv", "line 6: carrier is empty");
     world.refuses("bookings import rows.csv mysql://host/sales", "postgres");
+    world.write("slip.csv", format!("{HEADER}{ROWS}").replace("booking_class", "booking_clas"));
+    world.refuses("bookings import slip.csv", "but there is booking_clas");
     world.run("bookings import rows.csv --rejects bad.csv");
     assert_eq!(curve(&world, "SU100/Y/M 2027-01-05"), json!([4.0]));
 }

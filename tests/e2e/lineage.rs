@@ -35,6 +35,11 @@ fn history_says_what_served_and_who_decided() {
             .len(),
         3
     );
+    let day = &periods[0]["release"]["released_at"].as_str().unwrap()[..10];
+    let that_day = server.get(&format!("/v1/lineage/history/SU1/Y/M?since={day}&until={day}")).ok();
+    assert_eq!(that_day["periods"][0], periods[0]);
+    assert_ne!(world.run(&format!("log --since {day} --until {day}")), json!([]));
+    world.refuses("history SU1/Y/M --since 2027-01-05 --until 2027-01-01", "later than");
     assert!(world.text("history SU1/Y/M").contains("production@3, promoted by operator: =sharper"));
     let csv = server.get("/v1/lineage/history/SU1/Y/M?format=csv").text;
     assert_eq!(csv, world.text("history SU1/Y/M --csv"));

@@ -101,26 +101,30 @@ impl Snapshots {
         let width = BOOKING_COLUMNS.len() - usize::from(!slice.fares);
         let mut writer =
             Writer::new(Format::Parquet, out, &BOOKING_COLUMNS[..width]).map_err(unwritable)?;
+        // Looking a date up is several times quicker than working it out for each row.
+        let past: Vec<_> = (0..1024).map(|age| date(slice.today - age)).collect();
+        let booked_on =
+            |day| past.get((slice.today - day) as usize).copied().unwrap_or_else(|| date(day));
         for book in books_in(&self.books, slice.scope) {
             // A key that has since been retired was learned from too.
             let since = (slice.today - MEMORY_DAYS).min(*slice.departures.start());
             let all = book.as_of(slice.today).series_since(since);
             let all: Vec<_> =
                 all.filter(|series| slice.scope.covers(series.key().into())).collect();
-            let mut with_events = BTreeSet::new();
             for (index, series) in all.iter().enumerate() {
                 let key = series.key();
                 for curve in series.curves(slice.departures.clone()) {
                     // A departure that operated without a booking is part of the data too.
                     let is_silent = curve.events.is_empty()
                         && index + 1 == all.len()
-                        && !with_events.contains(&curve.departure);
+                        && all
+                            .iter()
+                            .all(|other| other.curve_or_empty(curve.departure).events.is_empty());
                     let marker = [Event {
                         booked: curve.departure.min(slice.today),
                         seats: 0,
                         fare: f32::NAN,
                     }];
-                    with_events.extend(curve.events.first().map(|_| curve.departure));
                     let departure = date(curve.departure);
                     for event in if is_silent { &marker } else { curve.events } {
                         let row = [
@@ -128,7 +132,7 @@ impl Snapshots {
                             Field::Date(departure),
                             Field::Text(key.cabin.as_str()),
                             Field::Text(key.class.as_str()),
-                            Field::Date(date(event.booked)),
+                            Field::Date(booked_on(event.booked)),
                             Field::Integer(event.seats),
                             Field::Float(event.fare),
                         ];

@@ -23,6 +23,7 @@ impl Auditor {
             Invalid,
             "give either a moment, or since and until"
         );
+        paxcast_api::Time::check_span(query.since, query.until)?;
         let (channel, since, until) =
             (query.channel.unwrap_or_default(), query.at.or(query.since), query.at.or(query.until));
         let mut db = self.registry().pool.acquire().await?;

@@ -126,6 +126,8 @@ impl Plan {
             return Err(refusal(&reading.bad_rows, ""));
         }
         reading.fields = self.layout.describe(&self.table);
+        let unused = (0..self.table.columns.len()).filter(|column| !columns.contains(column));
+        reading.unused_columns = unused.map(|column| self.table.columns[column].clone()).collect();
         reading.flights = extent.keys.len();
         reading.date_order = self
             .conventions

@@ -186,7 +186,35 @@ impl Mapping {
             return Err(lacks(&format!("{field} {hint}")));
         }
         sources.retain(|field, _| !unused.contains(field));
-        Ok(Layout { kind, sources })
+        let layout = Layout { kind, sources };
+        if kind != ImportKind::Schedule {
+            self.refuse_look_alikes(&layout, columns)?;
+        }
+        Ok(layout)
+    }
+
+    /// Without a cabin or a class, rows go to ALL, which must not follow from a slip in a name.
+    fn refuse_look_alikes(&self, layout: &Layout, columns: &[String]) -> Result<(), Problem> {
+        let used = layout.columns(FIELDS);
+        for (field, stem) in [(Field::Cabin, "cabin"), (Field::BookingClass, "class")] {
+            let resembles = |(column, name): &(usize, &String)| {
+                let name = normalise(name);
+                let is_near = |known| strsim::damerau_levenshtein(&name, &normalise(known)) <= 1;
+                !used.contains(column)
+                    && (name.contains(stem) || [stem, field.names()[0]].into_iter().any(is_near))
+            };
+            if !layout.sources.contains_key(&field)
+                && !self.columns.contains_key(&field)
+                && let Some((_, name)) = columns.iter().enumerate().find(resembles)
+            {
+                return Err(problem!(
+                    Ambiguous,
+                    "there is no column {field}, but there is {name}; under [columns] in a mapping file, \
+                     set {field} = {name:?}, or \"\" to leave it out"
+                ));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -135,6 +135,7 @@ impl Proposals {
                     format!("{} ({}), to change {}@{}", p.proposal, p.status, p.channel, p.base),
                 ),
                 ("Proposed", format!("{} by {}", moment(p.proposed_at), p.proposed_by)),
+                ("Rolls back to", or_blank(p.restores.map(|to| format!("{}@{to}", p.channel)))),
                 ("Reason", or_blank(p.reason.as_ref())),
                 ("Decided by", or_blank(p.decided_by.as_ref())),
                 ("Digest", p.digest.to_string()),

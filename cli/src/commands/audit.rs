@@ -25,8 +25,8 @@ pub struct Log {
     /// Only from this moment on
     #[arg(long, value_name = "TIME")]
     since: Option<Time>,
-    /// Only up to this moment
-    #[arg(long, value_name = "TIME")]
+    /// Only up to this moment, or to the end of this date
+    #[arg(long, value_name = "TIME", value_parser = Time::parse_end)]
     until: Option<Time>,
     /// Start with the oldest
     #[arg(long)]
@@ -256,6 +256,10 @@ pub struct Evidence {
 
 impl Evidence {
     pub async fn run(self, client: &Client, out: &Output) -> Result<()> {
+        // A checkpoint, say, cannot be made again.
+        if self.out.extension().is_none_or(|extension| extension != "zip") {
+            crate::files::ensure_free(&self.out)?;
+        }
         client
             .download_evidence(
                 &EvidenceQuery { subject: self.subject, with_bytes: self.with_bytes },

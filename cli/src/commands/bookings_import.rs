@@ -12,6 +12,9 @@ use crate::database::{Database, Request};
 use crate::files::{ensure_distinct, read_text};
 use crate::output::{Output, as_problem, details, joined, note, printable};
 
+const AHEAD: &str = "some rows are booked in the future, which moves the as-of date there; \
+                     `paxcast bookings withdraw` undoes an import";
+
 #[derive(Default, clap::Args)]
 pub struct ImportFiles {
     /// Files, or a URL such as postgres://reader@host/inventory, whose password may be in PGPASSWORD
@@ -192,6 +195,8 @@ impl ImportFiles {
             (_, true) => "that were stored lie within the same dates",
             _ => "that were stored lie within the same dates; pass --replace or --add",
         };
+        let tomorrow = chrono::Utc::now().date_naive().succ_opt();
+        let is_ahead = import.kind != ImportKind::Schedule && Some(import.booked.last) > tomorrow;
         let explained = |lines: String| if self.dry_run { lines } else { String::new() };
         details([
             (
@@ -214,6 +219,8 @@ impl ImportFiles {
             ),
             ("Departing", import.departures.to_string()),
             ("Booked", or_blank((import.kind != ImportKind::Schedule).then_some(import.booked))),
+            ("Note", or_blank(is_ahead.then_some(AHEAD))),
+            ("Not read", reading.unused_columns.join(", ")),
             (
                 "Dates",
                 or_blank(reading.date_order.map(|order| order.to_string().replace('_', " "))),

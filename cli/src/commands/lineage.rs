@@ -60,8 +60,8 @@ pub struct Served {
     /// Only what served from this moment on
     #[arg(long, value_name = "TIME")]
     since: Option<Time>,
-    /// Only what served up to this moment
-    #[arg(long, value_name = "TIME")]
+    /// Only what served up to this moment, or to the end of this date
+    #[arg(long, value_name = "TIME", value_parser = Time::parse_end)]
     until: Option<Time>,
     #[command(flatten)]
     csv: Csv,
@@ -80,15 +80,19 @@ impl Served {
                     moment(v.published_at)
                 )
             });
+            // In full, so that passing one to --at gives this answer again.
             format!(
                 "From {} until {}\n  {what}\n  in {}",
-                moment(release.released_at),
-                until.map_or("now".into(), moment),
+                release.released_at,
+                until.map_or("now".into(), |until| until.to_string()),
                 describe_release(release)
             )
         };
         let words = |history: &History| match &history.periods[..] {
-            [] => format!("Nothing served {key} in {channel} then."),
+            [] => {
+                let when = or_blank(at.or(until).map(|moment| format!(" up to {moment}")));
+                format!("Nothing has served {key} in {channel}{when}.")
+            }
             periods => joined(periods.iter().map(period), "\n"),
         };
         out.show(
@@ -239,7 +243,10 @@ impl Reach {
         }
         let words = |impact: &Impact| match impact.imports.is_empty() && impact.versions.is_empty()
         {
-            true => format!("Nothing here was made from {}.", impact.digest),
+            true => format!(
+                "No import or version names {}. A file must match byte for byte, so one that was saved again is not found.",
+                impact.digest
+            ),
             false => details([
                 ("File", impact.digest.to_string()),
                 ("Imports", joined(impact.imports.iter().map(describe_import), "\n")),

@@ -88,7 +88,7 @@ impl Promote {
 pub struct Rollback {
     channel: Channel,
     /// The release whose routes to restore [default: one step back]
-    #[arg(long, value_name = "RELEASE")]
+    #[arg(long, value_name = "NUMBER")]
     to: Option<i32>,
     #[command(flatten)]
     options: Options,
@@ -127,6 +127,7 @@ pub fn describe_release(reply: &ReleaseReply) -> String {
                     "{channel} is protected. Proposal {proposal} ({summary}) waits for someone else's `paxcast approve {proposal}`."
                 )
             }
+            None if *release == 1 => format!("{channel} has its first release: {summary}."),
             None => format!("{channel} is now at release {release}{restored}: {summary}."),
         }
 }

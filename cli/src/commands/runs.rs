@@ -3,7 +3,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use paxcast_api::client::Client;
 use paxcast_api::prose::{count, or_blank};
 use paxcast_api::*;
@@ -52,6 +52,8 @@ pub struct Report {
 }
 
 fn file_format(path: &Path) -> Result<FileFormat> {
+    let folder = std::path::absolute(path)?.with_file_name("");
+    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
     Ok(if Format::of(path)? == Format::Csv { FileFormat::Csv } else { FileFormat::Parquet })
 }
 
@@ -76,7 +78,10 @@ impl Start {
         if let Some((path, format)) =
             self.out.zip(format).filter(|_| report.run.status == RunStatus::Complete)
         {
-            client.export_run(report.run.run, format, &path).await?;
+            let run = report.run.run;
+            (client.export_run(run, format, &path).await).with_context(|| {
+                format!("run {run} is stored; `paxcast runs export {run}` writes it")
+            })?;
         }
         Ok(report)
     }
@@ -162,7 +167,7 @@ impl Report {
             (
                 "Forecast",
                 format!(
-                    "{} of {} of {}",
+                    "{}, with {} of {} done",
                     count(run.keys, "key"),
                     run.flights_done,
                     count(run.flights, "flight")

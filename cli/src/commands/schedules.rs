@@ -2,6 +2,7 @@ use anyhow::Result;
 use paxcast_api::client::Client;
 use paxcast_api::prose::{count, or_blank};
 use paxcast_api::{Channel, ScheduleName, Trigger};
+use paxcast_serving::runs::DEFAULT_DAYS;
 
 use crate::output::{Output, joined, moment};
 
@@ -60,14 +61,17 @@ impl Schedule {
                         let next = or_blank(
                             schedule.next_at.map(|at| format!("; next at {}", moment(at))),
                         );
-                        format!("A running server starts a run {}{next}.", when(&schedule.trigger))
+                        let (channel, when) =
+                            (channel.unwrap_or_default(), when(&schedule.trigger));
+                        let days = count(days.unwrap_or(DEFAULT_DAYS), "day");
+                        format!("A running server forecasts {days} with {channel} {when}{next}.")
                     },
                 );
             }
             Self::List => out.list(
                 &client.schedules().await?,
                 "No schedules. `paxcast schedule set weekly --cron '0 3 * * MON'` makes one.",
-                ["name", "channel", "when", "next", "last run", "problem"],
+                ["name", "channel", "days", "when", "next", "last run", "problem"],
                 |s| {
                     let (channel, next) = (
                         s.trigger.channel.unwrap_or_default().to_string(),
@@ -76,6 +80,7 @@ impl Schedule {
                     [
                         s.name.to_string(),
                         channel,
+                        s.trigger.days.unwrap_or(DEFAULT_DAYS).to_string(),
                         when(&s.trigger),
                         next,
                         or_blank(s.last_run),

@@ -109,7 +109,11 @@ pub async fn restore(settings: &Settings, dir: &Path, out: &Output) -> Result<()
         out.fail();
     }
     out.show(&verification, |verification| {
-        format!("Restored {}.\n{}", dir.display(), describe_verification(verification))
+        format!(
+            "Restored {}.\n{}\nA backup has no signing key. Put the old one in place before the next checkpoint or evidence.",
+            dir.display(),
+            describe_verification(verification)
+        )
     });
     Ok(())
 }

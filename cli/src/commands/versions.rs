@@ -40,7 +40,11 @@ pub struct List {
 }
 
 pub fn file_or_digest(text: &str) -> Result<Digest> {
-    text.parse().or_else(|_| Ok(crate::upload::hash(Path::new(text)).context("it is no digest")?.0))
+    text.parse().or_else(|_| {
+        Ok(crate::upload::hash(Path::new(text))
+            .context("it is neither a file nor a digest of 64 digits")?
+            .0)
+    })
 }
 
 fn pairs<V: std::fmt::Display>(entries: &std::collections::BTreeMap<String, V>) -> String {

@@ -59,7 +59,11 @@ pub fn read_list(file: &Path) -> Result<Found> {
 }
 
 pub fn discover(root: &Path, pattern: &Pattern) -> Result<Found> {
-    ensure!(root.is_dir(), "{} is not a folder", root.display());
+    ensure!(
+        root.is_dir(),
+        "{} is not a folder of models; `paxcast bookings import` reads bookings",
+        root.display()
+    );
     let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     let (mut found, mut leaves, mut strays) = (Found::default(), BTreeSet::new(), BTreeSet::new());
     let mut walk =

@@ -17,7 +17,7 @@ pub use shard::work_on_shard;
 
 use crate::{Serving, db};
 
-const DEFAULT_DAYS: i32 = 90;
+pub const DEFAULT_DAYS: i32 = 90;
 pub const MAX_DAYS: i32 = 730;
 
 fn unknown_run(run: i64) -> Problem {
