@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Digest, Time};
+use crate::{Digest, Time, canonical_json};
 
 word_enum! {
     EventKind {
@@ -39,9 +39,12 @@ impl LogEntry {
     /// past an entry that is not shown.
     pub fn body_digest(&self) -> Digest {
         let Self { seq, at, actor, kind, subject, detail, previous: _, hash: _ } = self;
-        Digest::of_json(
-            &json!({ "seq": seq, "at": at, "actor": actor, "kind": kind, "subject": subject, "detail": detail }),
-        )
+        // These names are in canonical order already, and sorting them is most of the cost.
+        let [actor, kind, subject] = [actor, kind, subject].map(|text| json!(text));
+        let detail = canonical_json(detail);
+        Digest::of(format!(
+            r#"{{"actor":{actor},"at":"{at}","detail":{detail},"kind":{kind},"seq":{seq},"subject":{subject}}}"#
+        ))
     }
 
     /// Why it was done, or why it was refused.
@@ -102,4 +105,25 @@ pub struct LastVerification {
     pub by: String,
     #[cfg_attr(feature = "sqlx", sqlx(json))]
     pub report: Verification,
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_body_is_hashed_as_canonical_json(text in "(?s).{0,20}", seq in 0..1i64 << 53, score in -1e30..1e30) {
+            let (at, detail, none) = (Time::default(), json!({ &text: score, "a": [] }), Digest::default());
+            let body = json!({ "seq": seq, "at": at, "actor": text, "kind": text, "subject": text, "detail": detail });
+            let [actor, kind, subject] = [(); 3].map(|()| text.clone());
+            let entry = LogEntry { seq, at, actor, kind, subject, detail, previous: none, hash: none };
+            prop_assert_eq!(entry.body_digest(), Digest::of_json(&body));
+        }
+    }
 }

@@ -160,34 +160,59 @@ fn readers_see_a_large_release_whole_or_not_at_all() {
     assert_eq!(server.predict(&items)["release"], 8);
 }
 
+/// Runs a script that may mount small disks, and gives its errors. `$0` is paxcast.
+fn with_mounts(world: &World, script: &str) -> Option<String> {
+    // In a user namespace, root would lose its way into Postgres' folder.
+    let spaces = if rustix::process::geteuid().is_root() { "-m" } else { "-rm" };
+    let probe =
+        Command::new("unshare").args([spaces, "mount", "-t", "tmpfs", "none", "/mnt"]).status();
+    if !probe.is_ok_and(|status| status.success()) {
+        skip("it needs a namespace in which to mount a small disk");
+        return None;
+    }
+    let mut shell = Command::new("unshare");
+    shell.args([spaces, "timeout", "90", "sh", "-ec", script]).arg(world.command("").get_program());
+    let output = world.surround(&mut shell).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    Some(String::from_utf8_lossy(&output.stderr).into())
+}
+
 #[test]
 fn a_full_store_is_named_and_leaves_nothing_behind() {
     let world = World::new();
     let _postgres = world.serve(&[]);
-    // In a user namespace, root would lose its way into Postgres' folder.
-    let spaces = if rustix::process::geteuid().is_root() { "-m" } else { "-rm" };
-    if !Command::new("unshare").args([spaces, "true"]).status().is_ok_and(|status| status.success())
-    {
-        return skip("it needs user namespaces, to mount a small disk");
-    }
     world.write("large", vec![1; 3 << 20]);
     world.write("small", vec![2; 1 << 20]);
-    let script = r#"mount -t tmpfs -o size=2m none data/store || exit 77
+    let script = r#"mount -t tmpfs -o size=2m none data/store
         "$0" publish SU1/Y/M large --family external && exit 1
-        "$0" publish SU1/Y/M small --family external && "$0" verify"#;
-    let program = world.command("");
-    let mut shell = Command::new("unshare");
-    shell.args([spaces, "timeout", "60", "sh", "-c", script]).arg(program.get_program());
-    let output = world.surround(&mut shell).output().unwrap();
-    if output.status.code() == Some(77) {
-        return skip("it needs to mount a small disk");
+        "$0" publish SU1/Y/M small --family external
+        "$0" verify"#;
+    if let Some(errors) = with_mounts(&world, script) {
+        assert!(errors.contains("No space left"), "{errors}");
+        assert_eq!(each(&world.run("versions"), "version"), json!([1]));
     }
-    assert!(
-        output.status.success()
-            && String::from_utf8_lossy(&output.stderr).contains("No space left"),
-        "{output:?}"
-    );
-    assert_eq!(each(&world.run("versions"), "version"), json!([1]));
+}
+
+#[test]
+fn a_full_database_refuses_an_import_and_takes_it_once_there_is_room() {
+    if !rustix::process::geteuid().is_root() {
+        return skip("only root can start Postgres on a disk that it has mounted");
+    }
+    let world = World::new();
+    world.run("generate --flights 2 --out airline.csv");
+    let script = r#"export PAXCAST_DATA_DIR=small
+        mkdir -p small/postgres
+        mount -t tmpfs -o size=100m none small/postgres
+        "$0" publish SU1/Y/M airline.csv --family external
+        fallocate -l $(($(df --output=avail -k small/postgres | tail -n 1) - 500))K small/postgres/ballast
+        "$0" bookings import airline.csv && exit 1
+        rm small/postgres/ballast
+        "$0" bookings import airline.csv --json | grep '"import": 1,'
+        "$0" show SU1/Y/M@1
+        "$0" verify"#;
+    if let Some(errors) = with_mounts(&world, script) {
+        assert!(errors.contains("No space left"), "{errors}");
+    }
 }
 
 #[test]

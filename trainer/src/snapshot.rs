@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use paxcast_api::client::Content;
 use paxcast_api::{DatasetRole, DatasetUse, Digest, Scope};
-use paxcast_forecasting::{Book, Day, Event, MEMORY_DAYS, Series, date};
+use paxcast_forecasting::{Book, Day, Event, MEMORY_DAYS, date};
 use paxcast_tables::{Field, Format, Kind, Writer};
 use tempfile::NamedTempFile;
 
@@ -36,11 +36,6 @@ pub struct Slice {
 /// The books of a scope's flights.
 pub fn books_in(books: &[Book], scope: Scope) -> impl Iterator<Item = &Book> {
     books.iter().filter(move |book| scope.flight().is_none_or(|flight| flight == book.flight))
-}
-
-/// A scope's known keys within one flight.
-pub fn series_in(book: &Book, scope: Scope, today: Day) -> impl Iterator<Item = Series<'_>> {
-    book.as_of(today).series().filter(move |series| scope.covers(series.key().into()))
 }
 
 type Snapshot = (DatasetUse, Content);

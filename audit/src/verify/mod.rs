@@ -46,22 +46,45 @@ impl crate::Auditor {
 pub async fn verify(registry: &Registry, checkpoint: Option<Checkpoint>) -> Result<Verification> {
     let (mut report, mut tx) = (Verification::default(), crate::snapshot(registry).await?);
     let digests = query_scalar("SELECT digest FROM blobs").fetch_all(&mut *tx).await?;
-    let database = async {
-        let mut findings = vec![chain(&mut tx, checkpoint, &mut report).await?];
-        findings.extend(tables::replay(&mut tx).await?);
-        findings.push(releases::check(&mut tx).await?);
-        findings.push(manifests::check(&mut tx, &mut report).await?);
-        findings.push(contents::bookings(&mut tx).await?);
-        findings.push(contents::forecasts(&mut tx, &mut report).await?);
-        Ok(findings)
+    let (mut second, mut counts) = (beside(registry, &mut tx).await?, Verification::default());
+    // The first part keeps this process busy, and the second Postgres.
+    let hashes = async {
+        let chain = chain(&mut second, checkpoint, &mut report).await?;
+        Ok((chain, manifests::check(&mut second, &mut report).await?))
     };
-    let (findings, (blobs, bytes, damaged)) = tokio::try_join!(database, blobs(registry, digests))?;
-    report.findings = findings
+    let replays = async {
+        let mut tables = tables::replay(&mut tx).await?;
+        tables.push(releases::check(&mut tx).await?);
+        let bookings = contents::bookings(&mut tx).await?;
+        Ok((tables, [bookings, contents::forecasts(&mut tx, &mut counts).await?]))
+    };
+    let ((chain, manifests), (tables, contents), (blobs, bytes, damaged)) =
+        tokio::try_join!(hashes, replays, blobs(registry, digests))?;
+    second.close().await?;
+    report.findings = [vec![chain], tables, vec![manifests], contents.into(), vec![damaged]]
         .into_iter()
-        .chain([damaged])
+        .flatten()
         .flat_map(|kind| kind.into_iter().take(MAX_FINDINGS_OF_A_KIND))
         .collect();
-    Ok(Verification { ok: report.findings.is_empty(), blobs, bytes, ..report })
+    Ok(Verification {
+        ok: report.findings.is_empty(),
+        blobs,
+        bytes,
+        forecasts: counts.forecasts,
+        ..report
+    })
+}
+
+/// A connection that sees just what a snapshot does. It is not from the pool, which callers that
+/// each waited for a second one could exhaust.
+async fn beside(registry: &Registry, snapshot: &mut PgConnection) -> Result<PgConnection> {
+    let name: String = query_scalar("SELECT pg_export_snapshot()").fetch_one(snapshot).await?;
+    let mut db = PgConnection::connect_with(&registry.pool.connect_options()).await?;
+    let sql = format!(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT '{name}'"
+    );
+    sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut db).await?;
+    Ok(db)
 }
 
 /// An altered entry may not even be readable, which must not stop the other checks.

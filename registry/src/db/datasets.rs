@@ -32,7 +32,7 @@ pub async fn list(
     rows: i64,
 ) -> Result<Vec<Dataset>> {
     let sql = "SELECT digest, name, size, EXISTS (SELECT FROM blobs WHERE digest = d.digest) AS stored,
-                      (SELECT count(DISTINCT (scope, version)) FROM version_datasets WHERE dataset = d.digest) AS versions
+                      (SELECT count(*) FROM (SELECT DISTINCT scope, version FROM version_datasets WHERE dataset = d.digest) users) AS versions
                FROM datasets d
                WHERE ($1::bytea IS NULL OR digest = $1) AND ($2::bytea IS NULL OR digest > $2)
                ORDER BY digest LIMIT $3";

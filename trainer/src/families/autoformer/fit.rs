@@ -15,7 +15,7 @@ use super::windows::{Units, Windows};
 use super::{Loss, Periods, Settings};
 use crate::cells::ends;
 use crate::families::Fitted;
-use crate::snapshot::{books_in, series_in};
+use crate::snapshot::books_in;
 use crate::{Result, refused};
 
 /// Batches in a validation check.
@@ -69,8 +69,10 @@ fn design(settings: &Settings) -> (Config, Vec<Objective>) {
 
 pub fn fit(settings: &Settings, books: &[Book], scope: Scope, today: Day) -> Result<Fitted> {
     let periods = Periods::new(books, scope, today)?;
-    let series: Vec<_> =
-        books_in(books, scope).flat_map(|book| series_in(book, scope, periods.cutoff())).collect();
+    let series: Vec<_> = books_in(books, scope)
+        .flat_map(|book| book.as_of(periods.cutoff()).series())
+        .filter(|series| scope.covers(series.key().into()))
+        .collect();
     paxcast_api::require!(
         !series.is_empty(),
         InvalidInput,
