@@ -11,7 +11,9 @@ use crate::{Problem, problem, require};
 pub type Date = NaiveDate;
 
 pub fn parse_date(text: &str) -> Result<Date, Problem> {
-    let date = text.parse().ok().filter(|_| text.len() == "2027-01-05".len());
+    // chrono also takes spaces, signs and short years, which could not be read back.
+    let is_plain = |date: &Date| text.len() == "2027-01-05".len() && date.to_string() == text;
+    let date = text.parse().ok().filter(is_plain);
     date.ok_or_else(|| problem!(Invalid, "{text:?} is no date; write it like 2027-01-05"))
 }
 
@@ -149,6 +151,7 @@ mod tests {
         for text in ["..", "2027-06-01..", "..2027-06-01", "2027-06-01..2027-06-01"] {
             assert_eq!(text.parse::<DateRange>().unwrap().to_string(), text);
         }
+        assert!("-2-2-2    ".parse::<DateRange>().is_err());
         assert!("2027-06-02..2027-06-01".parse::<DateRange>().is_err());
     }
 }
