@@ -25,12 +25,15 @@ def run(bench: Bench) -> None:
                     lambda: list(pool.map(one, [f"--shard={i}/{count}" for i in range(count)]))
                 )
 
-        # Another seed, or the second would find its models already trained.
-        train = ["train", "--family=autoformer", "--steps=5", "--promote=production"]
-        one, two = (sharded(count, *train, f"--seed={count}") for count in (1, 2))
-        bench.compare(
-            "Train an Autoformer for each key, in two shards", " s", two, "one shard", one, "1.7×"
-        )
-        one, two = (sharded(count, "run", "--days=365") for count in (1, 2))
-        bench.compare("A run of them, in two shards", " s", two, "one shard", one, "1.7×")
+        for size in (32, 128):
+            # Another seed, or the second would find its models already trained.
+            train = ["train", "--family=autoformer", f"--hidden-size={size}", "--steps=5"]
+            jobs = {
+                f"Train an Autoformer of `hidden_size` {size} for each key, in two shards": [
+                    sharded(n, *train, "--promote=production", f"--seed={n}") for n in (1, 2)
+                ],
+                "A run of them, in two shards": [sharded(n, "run", "--days=365") for n in (1, 2)],
+            }
+            for work, (one, two) in jobs.items():
+                bench.compare(work, " s", two, "one shard", one, "1.7×")
     shutil.rmtree(paxcast.data)
