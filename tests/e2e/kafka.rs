@@ -215,7 +215,12 @@ fn replays_fill_in_slices_and_lineage_names_their_offsets() {
             && trace.contains("all: sales[0] 0..4"),
         "{trace}"
     );
-    world.run(&format!("bookings withdraw {}", world.run("bookings list")[0]["import"]));
+    // The replay's two events may have come in one batch or in two.
+    for import in world.run("bookings list").as_array().unwrap() {
+        if import["name"] == "Kafka group all" {
+            world.run(&format!("bookings withdraw {}", import["import"]));
+        }
+    }
     assert_eq!(totals(), [1010.0, 1111.0]);
     world.run(&kafka.line("sales --until-end --group refill"));
     assert_eq!((totals(), &world.run("verify")["ok"]), ([1111.0; 2], &json!(true)));
