@@ -72,9 +72,10 @@ pub async fn play(url: &str, admin: &Client, home: &Path) -> Result<()> {
             admin.issue_token(&NewToken { owner: owner.into(), role, expires_at: None }).await?;
         clients.insert(owner, Client::new(url, &issued.token)?);
     }
-    let (script, out) = (script(parse_date("2026-12-31")?), Output::silent());
+    let script = script(parse_date("2026-12-31")?);
     let mut progress = Progress::new("Playing twelve weeks", script.len() as u64);
     for (done, (actor, line)) in script.iter().enumerate() {
+        let out = Output::silent();
         // An option's value runs up to the next option.
         let (command, options) = line.split_at(line.find(" --").unwrap_or(line.len()));
         let options = options
@@ -92,7 +93,8 @@ pub async fn play(url: &str, admin: &Client, home: &Path) -> Result<()> {
             Command::Call(call) => call.run(&clients[actor], &out).await?,
             _ => bail!("the demo cannot run `{line}`"),
         }
-        ensure!(!out.has_failed(), "a part of `{line}` failed");
+        // The last runs fail on the external model, so that the console has a failure to show.
+        ensure!(command == "run" || !out.has_failed(), "a part of `{line}` failed");
         progress.set(done as u64);
     }
     Ok(())
