@@ -175,9 +175,9 @@ fn a_run_reads_alike_everywhere_and_later_imports_leave_it_alone(world: &World) 
     assert_eq!(world.run("verify")["ok"], true);
 }
 
-/// Makes the next run wait at the flight PX103 until the result is called.
+/// Keeps runs from finishing their first flight, until the result is called.
 fn block_a_flight(world: &World) -> impl FnOnce() {
-    let path = world.blob(&world.run("show PX103/*/*@1")["manifest"]["weights"]);
+    let path = world.blob(&world.run("show PX100/*/*@1")["manifest"]["weights"]);
     let bytes = std::fs::read(&path).unwrap();
     std::fs::remove_file(&path).unwrap();
     // A link to itself cannot be opened, which looks like an outage of the store.
@@ -197,8 +197,8 @@ fn a_run_can_be_cancelled_and_survives_a_crash() {
         |server: &Server| server.get("/v1/forecasts/PX100/2027-01-05").ok()["run"].clone();
     let start = |number: u64| {
         assert_eq!(server.post("/v1/runs", &json!({})).ok()["run"], number);
-        eventually("some flights are done", || {
-            server.get(&format!("/v1/runs/{number}")).ok()["flights_done"] != 0
+        eventually("the other flights are done", || {
+            server.get(&format!("/v1/runs/{number}")).ok()["flights_done"] == 11
         });
         assert_eq!(served_run(&server), 1);
     };
@@ -208,7 +208,7 @@ fn a_run_can_be_cancelled_and_survives_a_crash() {
     server.stop(Signal::KILL);
 
     unblock();
-    world.import("PX111,2027-01-05,Y,M,2026-12-31,50\n", "--add");
+    world.import("PX100,2027-01-05,Y,M,2026-12-31,50\n", "--add");
     let server = world.serve(&[]);
     eventually("the run is taken up", || served_run(&server) == 3);
     assert_eq!(each(&world.run("runs"), "status"), json!(["complete", "cancelled", "complete"]));

@@ -6,12 +6,15 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use paxcast_api::*;
 use paxcast_forecasting::day;
-use paxcast_registry::{Caller, Result};
+use paxcast_registry::{Caller, Error, Result};
 use sqlx::Connection;
 
 use super::FlightResult;
 use crate::pinned::Pinned;
 use crate::{Serving, db};
+
+/// Between tries during an outage, each of which goes through all the remaining flights.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 impl Serving {
     /// Works on a run in the background until it has ended, unless another process does.
@@ -21,6 +24,7 @@ impl Serving {
         }
         let serving = self.clone();
         tokio::spawn(async move {
+            let mut pause = Duration::from_secs(1);
             while let Err(error) = serving.work_on(run).await {
                 if serving.registry.pool.is_closed() {
                     break;
@@ -32,7 +36,8 @@ impl Serving {
                         .end_run(&Caller::system("paxcast"), run, Some(RunStatus::Failed))
                         .await;
                 }
-                tokio::time::sleep(Duration::from_secs(2)).await;
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(LONGEST_PAUSE);
             }
             serving.executing.lock().map(|mut runs| runs.remove(&run)).ok();
         });
@@ -65,11 +70,19 @@ impl Serving {
             };
             let mut stored =
                 stream::iter(flights).map(one).buffer_unordered(self.engine.flights_at_once());
+            let mut waiting = Ok(());
             while let Some(still_running) = stored.next().await {
-                if !still_running?? {
-                    return Ok(());
+                match still_running? {
+                    Ok(true) => {}
+                    Ok(false) => return Ok(()),
+                    // A model that is out of reach holds up only its own flight.
+                    Err(Error::Refused(outage)) if outage.code == Code::Unavailable => {
+                        waiting = Err(outage);
+                    }
+                    Err(error) => return Err(error),
                 }
             }
+            waiting?;
             self.end_run(&Caller::system(run.started_by), number, None).await?;
         }
         Ok(claim.close().await?)
