@@ -82,10 +82,8 @@ impl ModelCache {
         if let Some(model) = kept {
             return Ok(model);
         }
-        let model = self
-            .arriving
-            .get_or_insert_async(&weights, Box::pin(self.load(weights, priority)))
-            .await?;
+        let load = Box::pin(self.load(weights, priority));
+        let model = self.arriving.get_or_insert_async(&weights, load).await?;
         // The cache starts evicting once its protected part, 97%, is full.
         let has_room =
             self.loaded.weight() + model.memory() as u64 <= self.loaded.capacity() / 100 * 95;
@@ -104,6 +102,10 @@ impl ModelCache {
     }
 
     async fn load(&self, weights: Digest, priority: Priority) -> Result<Arc<Model>> {
+        // Another caller's load may have ended since this one looked.
+        if let Some(model) = self.loaded.peek(&weights) {
+            return Ok(model);
+        }
         let unchecked = self.source.fetch(weights).await?;
         metrics::counter!("paxcast_model_loads_total").increment(1);
         let backend = self.backend;

@@ -53,15 +53,20 @@ pub async fn download_blob(
 }
 
 pub async fn download(registry: &Registry, digest: Digest) -> Result<Response> {
-    if db::blobs::sizes(&registry.pool, &[digest]).await?.is_empty() {
-        require!(
-            !db::blobs::is_freed(&registry.pool, digest).await?,
-            Freed,
-            "gc has freed the bytes of {digest}; publishing them again restores them"
-        );
-        Err(problem!(NotFound, "the bytes of {digest} are not stored, only the hash at most"))?;
-    }
-    let (size, chunks) = registry.blobs.stream(digest).await?;
+    let found = match db::blobs::sizes(&registry.pool, &[digest]).await?.is_empty() {
+        false => registry.blobs.stream(digest).await,
+        true => {
+            Err(problem!(NotFound, "the bytes of {digest} are not stored, only the hash at most")
+                .into())
+        }
+    };
+    // Asked last, because gc may free the bytes after their row was seen.
+    require!(
+        found.is_ok() || !db::blobs::is_freed(&registry.pool, digest).await?,
+        Freed,
+        "gc has freed the bytes of {digest}; publishing them again restores them"
+    );
+    let (size, chunks) = found?;
     let headers =
         [(CONTENT_TYPE, "application/octet-stream".into()), (CONTENT_LENGTH, size.to_string())];
     Ok((headers, Body::from_stream(chunks)).into_response())
