@@ -102,7 +102,7 @@ fn tokens_are_hashed_expire_and_can_be_revoked() {
     assert!(call(&secret(&here)).text.contains("revoked"));
     world.run(&format!("token revoke {}", elsewhere["id"]));
     eventually("the server learns of the revocation", || call(&secret(&elsewhere)).status == 401);
-    let brief = server.run(&world, "token create c --role reader --expires 3s");
+    let brief = server.run(&world, "token create c --role reader --expires 10s");
     eventually("the token expires", || call(&secret(&brief)).text.contains("expired"));
     assert_eq!(brief["issued_by"], json!("operator"));
 

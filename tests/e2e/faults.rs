@@ -36,16 +36,17 @@ fn line_of(world: &World, work: &str, round: usize) -> String {
     }
 }
 
+fn served_release(server: &Server) -> Value {
+    server.get("/v1/resolve/ZZ1/Y/M?channel=staging").ok()["release"].clone()
+}
+
 fn assert_kept(server: &Server, work: &str, reply: &Value) {
     match work {
         "publish" => {
             let found = server.get(&format!("/v1/versions/SU1/Y/M/{}", reply["version"])).ok();
             assert_eq!(found["digest"], reply["digest"]);
         }
-        "promote" => assert_eq!(
-            server.get("/v1/resolve/ZZ1/Y/M?channel=staging").ok()["release"],
-            reply["release"]
-        ),
+        "promote" => assert_eq!(served_release(server), reply["release"]),
         "import" => {
             let imports = server.get("/v1/bookings/imports?limit=1").ok();
             assert_eq!(imports["items"][0]["import"], reply["imports"][0]["import"]);
@@ -72,7 +73,7 @@ fn assert_whole(world: &World, server: &Server) {
 #[test]
 fn nothing_acknowledged_is_lost_to_a_kill_and_nothing_is_left_half_done() {
     let world = World::new();
-    let mut server = world.serve(&[]);
+    let mut server = world.serve_at(&format!("127.0.0.1:{}", spare_port()), &[]);
     world.with_a_run();
     for set in 0..2 {
         (1..=SCOPES)
@@ -110,9 +111,13 @@ fn nothing_acknowledged_is_lost_to_a_kill_and_nothing_is_left_half_done() {
         eventually("the server has its database", || server.get("/v1/versions").status == 200);
         println!("round {round}: {victim} killed during {work}, {}", output.status);
         if output.status.success() {
-            // A server hears of a command's release a moment after it is made.
-            std::thread::sleep(Duration::from_millis(if victim == "command" { 200 } else { 0 }));
-            assert_kept(&server, work, &serde_json::from_slice(&output.stdout).unwrap());
+            let reply: Value = serde_json::from_slice(&output.stdout).unwrap();
+            if (victim, work) == ("command", "promote") {
+                eventually("the server hears of it", || {
+                    served_release(&server) == reply["release"]
+                });
+            }
+            assert_kept(&server, work, &reply);
             acknowledged += 1;
         }
         assert_whole(&world, &server);

@@ -1,6 +1,5 @@
 //! The guides' commands, run as a reader would run them.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use crate::harness::*;
@@ -29,9 +28,10 @@ fn follow(guide: &str) {
         text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(blocks.len() > 2);
     let setup = "PATH=$PWD/bin:$PATH; trap 'jobs -p | xargs -r kill 2>/dev/null || true' EXIT\n";
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut shell = Command::new("bash");
-    shell.args(["-ec", &(setup.to_owned() + &blocks.concat())]).env("PORT", port.to_string());
+    shell
+        .args(["-ec", &(setup.to_owned() + &blocks.concat())])
+        .env("PORT", spare_port().to_string());
     let output = world.surround(&mut shell).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

@@ -169,7 +169,8 @@ fn what_cannot_be_read_is_kept_and_counts_once_it_can() {
             r#"paxcast_kafka_{name}{{group="paxcast",topic="sales",partition="1"}}"#
         ))
     };
-    assert_eq!((gauge("rejects"), gauge("lag_messages")), (4.0, 0.0));
+    eventually("the rejects are counted", || gauge("rejects") == 4.0);
+    assert_eq!(gauge("lag_messages"), 0.0);
 
     world.write(
         "fixed.toml",

@@ -44,7 +44,7 @@ fn of_requests() {
     holds(1_000, 100_000, "horizons", |count| post("/v1/predict", items(far, count)));
     let distant = r#"{"flight": "SU1", "class": "M", "departure": "2030-01-01"}"#;
     holds(13_698, 100_000, "horizons", |count| post("/v1/forecast", items(distant, count)));
-    world.run("publish SU1/Y/M fixture:defaults_small --promote production");
+    server.run(&world, "publish SU1/Y/M fixture:defaults_small --promote production");
     let infer = |rows: usize, names: Vec<String>| {
         let tensor = |name| json!({ "name": name, "shape": [rows, 1], "datatype": "FP32", "data": vec![1; rows] });
         let inputs: Vec<_> = names.into_iter().chain(["history".into()]).map(tensor).collect();

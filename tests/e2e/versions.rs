@@ -183,12 +183,15 @@ fn concurrent_publishers_get_every_number_once() {
     let publish = |n: u32| {
         let (digest, size) = (Digest::of(n.to_string()), n.to_string().len());
         let manifest = json!({ "family": "external", "sources": [{ "name": "n", "digest": digest, "size": size }] });
-        let form = Form::new()
-            .text("versions", json!([{ "scope": "SU1/Y/M", "manifest": manifest }]).to_string());
-        let request = server
-            .request("POST", "/v1/versions", &server.token)
-            .multipart(form.text(digest.hex(), n.to_string()));
-        Reply::to(request).ok()["results"][0]["version"].as_u64().unwrap()
+        let versions = json!([{ "scope": "SU1/Y/M", "manifest": manifest }]).to_string();
+        let send = || {
+            let form =
+                Form::new().text("versions", versions.clone()).text(digest.hex(), n.to_string());
+            Reply::to(server.request("POST", "/v1/versions", &server.token).multipart(form))
+        };
+        // On a slow disk the last ones wait too long for a connection, and try again as clients do.
+        let reply = std::iter::repeat_with(send).take(5).find(|reply| reply.status != 503);
+        reply.unwrap().ok()["results"][0]["version"].as_u64().unwrap()
     };
     let mut numbers: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> = (0..64).map(|n| scope.spawn(move || publish(n))).collect();

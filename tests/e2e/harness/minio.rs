@@ -1,6 +1,5 @@
 //! A real MinIO on a loopback port.
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -18,7 +17,7 @@ impl Minio {
     /// `None`, with a note, where MinIO is not installed. CI must have it.
     pub fn start(folder: &Path) -> Option<Self> {
         std::fs::create_dir_all(folder.join("models")).unwrap();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let address = format!("127.0.0.1:{}", super::spare_port());
         let process = (Command::new("minio").arg("server").arg(folder).args([
             "--address",
             &address,

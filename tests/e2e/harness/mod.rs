@@ -14,7 +14,7 @@ pub use files::*;
 use minio::Minio;
 pub use relay::Relay;
 use serde_json::Value;
-pub use server::{Reply, Server, status_line};
+pub use server::{Reply, Server, spare_port, status_line};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions};
 use tempfile::TempDir;

@@ -1,11 +1,11 @@
 //! A running `paxcast serve`, and plain HTTP calls to it.
 
 use std::io::{BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder};
@@ -162,6 +162,14 @@ impl Reply {
     pub fn error(&self) -> (u16, &str) {
         (self.status, self.json["error"]["code"].as_str().unwrap_or_default())
     }
+}
+
+/// For a program that binds it later. It lies below those that port 0 gives to other tests meanwhile.
+pub fn spare_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let first = 20_000 + (std::process::id() % 100) as u16 * 100;
+    let mut ports = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 /// Reads the head of a reply.

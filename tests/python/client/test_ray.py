@@ -2,6 +2,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import paxcast
@@ -38,7 +39,14 @@ def shard_with_its_worker(server):
                 return int(process.name), int(parent)
         except OSError:
             continue
-    raise AssertionError("no shard is running")
+    return None
+
+
+def wait_for(found, job):
+    while not (result := found()):
+        assert not job.done(), job.result()
+        time.sleep(0.01)
+    return result
 
 
 def test_a_worker_is_killed_midway(client, server):
@@ -47,11 +55,16 @@ def test_a_worker_is_killed_midway(client, server):
     client.publish("*/*/*", model("mqloss"), input="curve", promote="production")
     with ThreadPoolExecutor() as pool:
         sharded = pool.submit(paxcast.ray.run, client, days=40)
-        while not sharded.done() and not any(run.flights_done for run in client.runs()):
-            time.sleep(0.02)
-        for process in reversed(shard_with_its_worker(server)):
-            os.kill(process, signal.SIGKILL)
-        assert client.runs()[0].status == "running"
+        shard, worker = wait_for(lambda: shard_with_its_worker(server), sharded)
+        # Held still, it keeps the run open while the other shard goes on.
+        os.kill(shard, signal.SIGSTOP)
+        try:
+            wait_for(lambda: any(run.flights_done for run in client.runs()), sharded)
+            assert client.runs()[0].status == "running"
+        finally:
+            os.kill(worker, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(shard, signal.SIGKILL)
     assert (sharded.result().run, sharded.result().digest) == (1, client.run(days=40).digest)
 
 
