@@ -29,6 +29,7 @@ impl Kafka {
         let mut config = ClientConfig::new();
         config
             .set("bootstrap.servers", cluster.bootstrap_servers())
+            .set("message.max.bytes", "4000000")
             .set("enable.idempotence", "true");
         Self { producer: config.create().unwrap(), cluster, sent: Cell::new(0) }
     }
@@ -141,6 +142,20 @@ fn each_event_counts_once_through_kills_rebalances_and_outages() {
         (on_hand(&server, "SU1"), &world.run("verify")["ok"]),
         (kafka.sent.get().into(), &json!(true))
     );
+}
+
+#[test]
+fn a_message_past_the_limit_is_kept_aside() {
+    let (kafka, world) = (Kafka::new(), World::new());
+    let _server = world.serve(&[]);
+    for size in [1 << 20, 3 << 20, 200] {
+        let mut padded = event("SU1", 1);
+        padded.resize(size, b' ');
+        kafka.send("sales", 0, 1, &[&padded]);
+    }
+    let consumed = world.fail(&kafka.line("sales --until-end"));
+    assert_eq!((&consumed["stored"], &consumed["rejected"]), (&json!(2), &json!(1)));
+    assert!(world.run("bookings rejects")[0]["reason"].as_str().unwrap().contains("1048576"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The stated limits: what is at one is taken, and what is far past it costs little to refuse.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -26,8 +28,18 @@ fn outcome(world: &World, server: &Server, line: &str) -> Option<String> {
 }
 
 #[test]
+fn the_memory_cap_is_enforced() {
+    let world = World::with_memory_cap(64);
+    let fill = |size| {
+        let mut dd = Command::new("dd");
+        world.surround(dd.args(["if=/dev/zero", "of=/dev/null", "count=1", size])).output().unwrap()
+    };
+    assert_eq!([fill("bs=32M"), fill("bs=128M")].map(|done| done.status.success()), [true, false]);
+}
+
+#[test]
 fn of_requests() {
-    let world = World::new();
+    let world = World::with_memory_cap(MEMORY_MIB);
     let server = world.serve(&[]);
     world.with_a_run();
     let post = |path: &str, body: String| {
@@ -64,9 +76,12 @@ fn of_requests() {
             Reply::to(server.request("POST", "/v1/versions", &server.token).multipart(form));
         reply.text.contains("error").then_some(reply.text)
     });
-    for (path, limit) in
-        [("/v1/predict", 128 << 20), ("/v1/gc", 32 << 20), ("/v1/bookings/imports", 300 << 30)]
-    {
+    for (path, limit) in [
+        ("/v1/predict", 128 << 20),
+        ("/v1/gc", 32 << 20),
+        ("/v1/bookings/streams", 256 << 20),
+        ("/v1/bookings/imports", 300 << 30),
+    ] {
         holds(limit, limit * 100, "413", |bytes| {
             Some(status_line(&mut server.begin(path, bytes))).filter(|line| !line.contains("100"))
         });
@@ -77,19 +92,18 @@ fn of_requests() {
         ))
     };
     holds(16 << 10, 16 << 20, "note", |bytes| annotate(json!({ "note": "x".repeat(bytes) })));
-    holds(250, 100_000, "256", |count| {
+    holds(256, 100_000, "256", |count| {
         annotate(json!({ "tags": Value::from_iter((0..count).map(|n| (format!("t{n}"), "x"))) }))
     });
     holds(730, 60_000, "730", |days| outcome(&world, &server, &format!("run --days {days}")));
     holds(10_000, 60_000, "10000", |count| {
         outcome(&world, &server, &format!("run --days 7 --shard 1/{count}"))
     });
-    assert!(server.peak_mib() < MEMORY_MIB, "{} MiB", server.peak_mib());
 }
 
 #[test]
 fn of_files() {
-    let world = World::new();
+    let world = World::with_memory_cap(MEMORY_MIB);
     let server = world.serve(&[]);
     let import = |text: String| {
         world.write("rows.csv", text);
@@ -118,15 +132,14 @@ fn of_files() {
     holds(1_000, 100_000, "1000", |keys| {
         rows(keys, |n| format!("SU1,2027-02-01,Y,M{n},2027-01-01,1\n"))
     });
-    holds(1_000, 500_000, "100000", |flights| {
+    holds(100_000, 500_000, "100000", |flights| {
         rows(flights, |n| format!("F{n}X,2027-02-01,Y,M,2027-01-01,1\n"))
     });
-    assert!(server.peak_mib() < MEMORY_MIB, "{} MiB", server.peak_mib());
 }
 
 #[test]
 fn of_models() {
-    let world = World::new();
+    let world = World::with_memory_cap(MEMORY_MIB);
     let server = world.serve(&[]);
     let days = (0..600).map(|day| format!("{},{}\n", days_after("2025-01-01", day), day % 7));
     world.write("sales.csv", "ds,y\n".to_owned() + &days.collect::<String>());
@@ -142,8 +155,44 @@ fn of_models() {
     holds(10_000, 10_000_000, "10000", |count| {
         series(format!("--horizon 1 --uncertainty-samples {count}"))
     });
-    holds(100, 60_000, "1000", |order| series(format!("--horizon 1 --yearly-seasonality {order}")));
+    holds(480, 60_000, "1000", |order| series(format!("--horizon 1 --yearly-seasonality {order}")));
     world.refuses("series sales.csv --horizon 1 --out new.csv --plot new.csv", "overwrite");
+    let hours = (0..200_000)
+        .map(|n| format!("{} {:02}:00,{}\n", days_after("2000-01-01", n / 24), n % 24, n % 7));
+    world.write("sales.csv", "ds,y\n".to_owned() + &hours.collect::<String>());
+    assert!(
+        series("--horizon 1 --yearly-seasonality 480".into()).unwrap().contains("aggregate them")
+    );
+
+    let attempt = |line: String| outcome(&world, &server, &line);
+    world.airline("--flights 1 --classes 1 --days 60");
+    let trained = server.run(&world, "train --family prophet --promote production");
+    let key = trained["versions"][0]["scope"].as_str().unwrap();
+    holds(10_000, 10_000_000, "10000", |days| attempt(format!("predict {key} --horizon {days}")));
+    holds(64, 10_000, "64", |count| {
+        let feature = |n| {
+            format!(
+                "[[feature]]\nname = 'f{n}'\naggregate = 'sum'\nof = 'seats'\ndays = 7\nby = ['class']\n"
+            )
+        };
+        world.write("f.toml", (0..count).map(feature).collect::<String>());
+        attempt("features f.toml --departures 2027-01-10 --out f.csv".into())
+    });
+    let weights = world.path("model/Autoformer_0.safetensors");
+    holds(2_048, 100_000_000, "2048", |length| {
+        world.place("defaults_small", "model");
+        edit_header(&weights, |header| {
+            let text = &mut header["__metadata__"]["hyper_parameters"];
+            *text = text
+                .as_str()
+                .unwrap()
+                .replace(r#"input_size": 28"#, &format!(r#"input_size": {length}"#))
+                .into();
+        });
+        attempt("publish SU1/Y/M model".into())
+    });
+    std::fs::File::create(&weights).unwrap().set_len(100 << 30).unwrap();
+    assert!(attempt("publish SU1/Y/M model".into()).unwrap().contains("exceeds the limit"));
 }
 
 #[test]

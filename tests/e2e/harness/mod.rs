@@ -5,6 +5,7 @@ mod minio;
 mod relay;
 mod server;
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 pub use files::*;
 use minio::Minio;
 pub use relay::Relay;
+use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
 pub use server::{Reply, Server, spare_port, status_line};
 use sqlx::postgres::PgConnectOptions;
@@ -42,6 +44,7 @@ macro_rules! on_both_stores {
 pub struct World {
     pub env: Vec<(&'static str, String)>,
     pub data: PathBuf,
+    memory_cap: Option<u64>,
     /// MinIO, and a server that keeps another installation's Postgres up to be our outside one.
     outside: Option<(Minio, Server, Box<World>)>,
     home: TempDir,
@@ -50,7 +53,20 @@ pub struct World {
 impl World {
     pub fn new() -> Self {
         let home = TempDir::new().unwrap();
-        Self { env: Vec::new(), data: home.path().join("data"), outside: None, home }
+        Self {
+            env: Vec::new(),
+            data: home.path().join("data"),
+            memory_cap: None,
+            outside: None,
+            home,
+        }
+    }
+
+    /// The kernel refuses each of its processes more memory than this.
+    pub fn with_memory_cap(mib: u64) -> Self {
+        // The allocator would reserve a gibibyte at once, which counts though it is not used.
+        let env = vec![("MIMALLOC_ARENA_RESERVE", "32MiB".into())];
+        Self { env, memory_cap: Some(mib << 20), ..Self::new() }
     }
 
     pub fn outside() -> Option<Self> {
@@ -128,6 +144,12 @@ impl World {
             .current_dir(self.home.path())
             .env("PAXCAST_DATA_DIR", &self.data)
             .envs(self.env.clone());
+        if let cap @ Some(_) = self.memory_cap {
+            let limit =
+                move || Ok(setrlimit(Resource::Data, Rlimit { current: cap, maximum: cap })?);
+            // SAFETY: between fork and exec, this makes one system call and nothing else.
+            unsafe { command.pre_exec(limit) };
+        }
         command.env("DATABASE_URL", "postgres://somebody-elses.invalid")
     }
 

@@ -111,13 +111,6 @@ impl Server {
         stream
     }
 
-    pub fn peak_mib(&self) -> u64 {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
-    }
-
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()
     }
