@@ -130,6 +130,14 @@ fn table(path: &Path) -> Result<History> {
     if let Some([a, b]) = rows.array_windows().find(|[a, b]| a.0.is_some() && a.0 == b.0) {
         bail!("lines {} and {} have the same date", a.1, b.1);
     }
+    let steps = rows.array_windows().filter_map(|[a, b]| Some((b.0?.abs_diff(a.0?), a.1, b.1)));
+    // Months, and days on which the clock changes, are a little longer than the shortest.
+    let longest = steps.clone().min().map_or(0, |(step, ..)| step.saturating_add(step / 2));
+    if let Some((_, a, b)) = steps.clone().find(|(step, ..)| *step > longest) {
+        bail!(
+            "a date is missing between lines {a} and {b}; give it a row, with 0 if it had no bookings"
+        );
+    }
     let column = |column: usize| {
         rows.iter().map_while(|(.., values)| values[column].ok()).collect::<Vec<_>>()
     };

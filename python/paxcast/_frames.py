@@ -22,6 +22,15 @@ def wrap(frame: Any, *needed: str) -> nw.DataFrame[Any]:
     return wrapped
 
 
+def long(frame: Any) -> nw.DataFrame[Any]:
+    """A frame of series, whose own columns may be in any letter case."""
+    wrapped = wrap(frame)
+    wanted = {"unique_id", "ds", "y", "available_mask"} - set(wrapped.columns)
+    spellings = {str(name).lower(): name for name in wrapped.columns}
+    names = {spellings[name]: name for name in wanted & spellings.keys()}
+    return wrap(wrapped.rename(names), "unique_id", "ds")
+
+
 def library_of(frame: nw.DataFrame[Any]) -> Library:
     return "polars" if frame.implementation.is_polars() else "pandas"
 

@@ -8,18 +8,14 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
 
 from paxcast import _frames
+from paxcast._grouped import Array, Grouped, counted
 from paxcast._http import Http, present
 from paxcast.errors import Conflict, Invalid, PartialFailure, Problem
 
-Frame = nw.DataFrame[Any]
-Array = NDArray[Any]
-
 # The server's limits, less some room.
 _MAX_ITEMS, _MAX_BYTES = {"/v1/predict": 100_000, "/v1/forecast": 13_000}, 120 << 20
-_DAY = np.timedelta64(1, "D")
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -53,15 +49,11 @@ class _Reply(msgspec.Struct, Generic[R]):
 
 
 def _batches(items: Sequence[bytes], most: int) -> Iterator[list[msgspec.Raw]]:
-    batch: list[msgspec.Raw] = []
-    size = 0
-    for item in items:
-        if batch and (len(batch) == most or size + len(item) > _MAX_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(msgspec.Raw(item))
-        size += len(item)
-    yield batch
+    if len(items) > most or (len(items) > 1 and sum(map(len, items)) > _MAX_BYTES):
+        middle = len(items) // 2
+        yield from chain(_batches(items[:middle], most), _batches(items[middle:], most))
+    else:
+        yield list(map(msgspec.Raw, items))
 
 
 def _ask(
@@ -84,81 +76,7 @@ def _key(text: object) -> dict[str, Any]:
     return {"flight": flight, "cabin": cabin or None, "class": booking_class}
 
 
-class _Grouped:
-    """A long frame's rows, series by series and oldest first."""
-
-    def __init__(self, frame: Frame):
-        if frame["ds"].null_count() or frame["unique_id"].null_count():
-            raise Invalid("unique_id or ds is missing in some rows")
-        if frame.schema["ds"] == nw.String:
-            if not frame["ds"].str.contains(r"^\d{4}-\d\d-\d\d").all():
-                raise Invalid("ds must hold dates, or text such as 2027-01-05")
-            frame = frame.with_columns(nw.col("ds").str.to_datetime())
-        self.frame = frame
-        if not self._split():
-            self.frame = frame.sort("unique_id", "ds")
-            if not self._split():
-                raise Invalid("a unique_id has two rows for one ds")
-
-    def _split(self) -> bool:
-        """Whether the rows are in order. Most frames are, and sorting is the slowest step."""
-        ids, ds = self.frame["unique_id"], self.frame["ds"]
-        if isinstance(ds.dtype, nw.Datetime) and ds.dtype.time_zone:
-            ds = ds.dt.replace_time_zone(None)
-        self.ds: Array = ds.to_numpy()
-        is_new = (nw.maybe_reset_index(ids[1:]) != nw.maybe_reset_index(ids[:-1])).to_numpy()
-        self.starts: Array = np.flatnonzero(np.append(len(ids) > 0, is_new))
-        self.ends: Array = np.append(self.starts, len(ids))[1:]
-        self.ids = ids[self.starts]
-        self.steps: Array = np.diff(self.ds)[~is_new]
-        return self.ids.n_unique() == len(self.ids) and bool(
-            (self.steps > self.steps[:1] * 0).all()
-        )
-
-    def column(self, name: str) -> Iterator[Array]:
-        values = self.frame[name].cast(nw.Float64).to_numpy()
-        # Bookings are mostly whole, and JSON for whole numbers is several times quicker.
-        with np.errstate(invalid="ignore"):
-            if np.array_equal(whole := values.astype(np.int32), values):
-                values = whole
-        return (
-            values[start:end]
-            for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)
-        )
-
-    def _own_steps(self) -> Array:
-        """Each series' smallest step. One with a single row gets the frame's."""
-        if not len(self.steps):
-            return np.full(len(self.ids), _DAY if self.ds.dtype.kind == "M" else 1)
-        steps, is_long = np.full(len(self.ids), self.steps.min()), self.ends - self.starts > 1
-        firsts = self.starts - np.arange(len(self.ids))
-        steps[is_long] = np.minimum.reduceat(self.steps, firsts[is_long])
-        return steps
-
-    def continued(self, lengths: Array) -> Array:
-        """The next dates of each series, end to end."""
-        rows, ahead = np.repeat(np.arange(len(lengths)), lengths), _counted(lengths) + 1
-        last, steps = self.ds[self.ends - 1], self._own_steps()
-        dates: Array = last[rows] + ahead * steps[rows]
-        if self.ds.dtype.kind != "M" or not (steps >= 28 * _DAY).any():
-            return dates
-        # The last day of a month is counted as the eve of the next month's first.
-        eve = ((last + _DAY).astype("M8[M]") != last.astype("M8[M]")) * _DAY
-        last, before = last + eve, self.ds[np.maximum(self.ends - 2, self.starts)] + eve
-        month = last.astype("M8[M]")
-        is_monthly = (steps >= 28 * _DAY) & (last - month == before - before.astype("M8[M]"))
-        months = np.rint(steps / _DAY / 30.4).astype(int)
-        monthly = month[rows] + ahead * months[rows] + (last - month - eve)[rows]
-        return np.where(is_monthly[rows], monthly, dates)
-
-
-def _counted(lengths: Array) -> Array:
-    """Counts from 0 within each length."""
-    places: Array = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    return places
-
-
-def _histories(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
+def _histories(past: Grouped, future: Any) -> Iterator[dict[str, Any]]:
     extras = None if future is None else _future_rows(past, future)
     masks = past.column("available_mask") if "available_mask" in past.frame.columns else None
     for history in past.column("y"):
@@ -169,7 +87,7 @@ def _histories(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
         yield fields
 
 
-def _dates(wanted: _Grouped) -> Iterator[dict[str, Any]]:
+def _dates(wanted: Grouped) -> Iterator[dict[str, Any]]:
     """What Prophet models are asked: dates, with any regressors."""
     schema = wanted.frame.drop("unique_id", "ds").schema
     numeric = [name for name, kind in schema.items() if kind.is_numeric() or kind == nw.Boolean]
@@ -180,10 +98,8 @@ def _dates(wanted: _Grouped) -> Iterator[dict[str, Any]]:
 
 
 def predict(http: Http, frame: Any, future: Any, key: str | None, **options: Any) -> Any:
-    past = _Grouped(_frames.wrap(frame, "unique_id", "ds"))
+    past = Grouped(_frames.long(frame))
     names, shared = past.ids.to_list(), present({"departure": options.pop("departure")})
-    if "Y" in past.frame.columns:
-        _frames.wrap(past.frame, "y")
     inputs = _histories(past, future) if "y" in past.frame.columns else _dates(past)
     encode = msgspec.json.Encoder().encode
     encoded = [
@@ -192,6 +108,12 @@ def predict(http: Http, frame: Any, future: Any, key: str | None, **options: Any
     reply = _ask(http, _Reply[_Prediction], "/v1/predict", encoded, **options)
 
     results = reply.results
+    for place, after in past.gaps():
+        # Only a Prophet model is given dates. The others take each row for one step.
+        if not (results[place].dates or results[place].error):
+            advice = "give it a row, with 0 if it had no bookings"
+            problem = Problem("invalid_input", f"a date is missing after {after}; {advice}")
+            results[place] = _Prediction(problem)
     lengths = np.array([len(next(iter(r.outputs.values()), ())) for r in results], dtype=int)
     rows = np.repeat(np.arange(len(results)), lengths)
     columns = {"ds": past.continued(lengths)}
@@ -208,9 +130,9 @@ def predict(http: Http, frame: Any, future: Any, key: str | None, **options: Any
     return _finish(past.ids, rows, columns, reply, names)
 
 
-def _future_rows(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
+def _future_rows(past: Grouped, future: Any) -> Iterator[dict[str, Any]]:
     """Each series' exogenous columns, over its history and then its horizon."""
-    ahead = _Grouped(_frames.wrap(future, "unique_id", "ds"))
+    ahead = Grouped(_frames.long(future))
     names = [name for name in ahead.frame.columns if name not in ("unique_id", "ds", "y")]
     _frames.wrap(past.frame, *names)
     places = {series: place for place, series in enumerate(ahead.ids.to_list())}
@@ -219,7 +141,7 @@ def _future_rows(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
         raise Invalid(f"futr_df needs rows for {missing[0]}, starting after its last row of df")
     order = np.array([places[series] for series in past.ids.to_list()], dtype=int)
     lengths = (ahead.ends - ahead.starts)[order]
-    given = ahead.ds[np.repeat(ahead.starts[order], lengths) + _counted(lengths)]
+    given = ahead.ds[np.repeat(ahead.starts[order], lengths) + counted(lengths)]
     if len(wrong := np.flatnonzero(given != (due := past.continued(lengths)))):
         found = f"{given[wrong[0]]} where {due[wrong[0]]} is due"
         raise Invalid(f"futr_df needs rows starting after the last of df, and has {found}")
@@ -228,7 +150,7 @@ def _future_rows(past: _Grouped, future: Any) -> Iterator[dict[str, Any]]:
 
 
 def forecast(http: Http, frame: Any, **options: Any) -> Any:
-    wanted = _frames.wrap(frame, "unique_id", "ds")
+    wanted = _frames.long(frame)
     names = wanted["unique_id"].to_list()
     departures = [str(value)[:10] for value in wanted["ds"].to_list()]
     pairs = list(zip(names, departures, strict=True))

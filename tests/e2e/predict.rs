@@ -107,6 +107,7 @@ fn the_cli_reads_a_history_however_it_was_saved() {
         ("1\nx", "value 2"),
         ("3,,1,2", "value 2"),
         (r#"{"y": [1], "mask": [1]}"#, "mask"),
+        ("ds,y\n2027-01-01,1\n2027-01-02,1\n2027-01-04,1", "missing between lines 3 and 4"),
         ("a,b\n1,2", "no column called y"),
     ] {
         world.write("history", text);

@@ -17,6 +17,20 @@ def test_each_series_goes_on_in_its_own_steps(client):
         assert list(rows.ds) == list(dates[key][14 : 14 + len(rows)])
 
 
+def test_a_series_with_a_gap_fails_alone_and_letter_case_is_no_matter(client):
+    client.publish("*/*/*", model("mqloss"), promote="production")
+    days = pd.date_range("2026-06-01", periods=9)
+    whole = pd.DataFrame({"unique_id": "SU2/Y/M", "ds": days, "y": range(9)})
+    df = pd.concat([whole.drop(4).assign(unique_id="SU1/Y/M"), whole]).rename(columns=str.upper)
+    with pytest.raises(paxcast.PartialFailure) as partial:
+        client.predict(df)
+    [(key, problem)] = partial.value.failures.items()
+    assert key == "SU1/Y/M"
+    assert "missing after 2026-06-04" in problem.message
+    result = partial.value.result
+    pd.testing.assert_frame_equal(result, client.predict(whole), check_categorical=False)
+
+
 def test_future_rows_must_follow_the_history(client):
     df = pd.DataFrame({"unique_id": "SU1/Y/M", "ds": pd.date_range("2026-06-01", periods=9)})
     df = df.assign(y=1.0, fare=2.0)
