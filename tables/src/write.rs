@@ -5,8 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime};
-use parquet::basic::Compression;
-use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::column::writer::ColumnWriterImpl;
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, FloatType, Int32Type, Int64Type};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -76,10 +75,15 @@ impl<W: Write + Send> Writer<W> {
         let mut properties = (WriterProperties::builder().set_created_by("paxcast".into()))
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::None);
-        for (name, _) in
-            columns.iter().filter(|(_, kind)| matches!(kind, Kind::Float | Kind::Double))
-        {
-            properties = properties.set_column_dictionary_enabled((*name).into(), false);
+        // A dictionary costs a hash for each value, and pays only for texts.
+        for &(name, kind) in columns.iter().filter(|(_, kind)| *kind != Kind::Text) {
+            let encoding = match kind {
+                Kind::Float | Kind::Double => Encoding::PLAIN,
+                _ => Encoding::DELTA_BINARY_PACKED,
+            };
+            properties = properties
+                .set_column_dictionary_enabled(name.into(), false)
+                .set_column_encoding(name.into(), encoding);
         }
         let file =
             Box::new(SerializedFileWriter::new(out, schema.into(), properties.build().into())?);
@@ -198,6 +202,7 @@ impl Column {
         present: Vec::new(),
     };
 
+    #[inline(always)]
     fn push(&mut self, field: Field) {
         match field {
             Field::Text(text) => match self.texts.last_mut() {
