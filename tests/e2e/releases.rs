@@ -114,6 +114,26 @@ fn a_repeated_rollback_happens_once() {
 }
 
 #[test]
+fn a_replica_that_repeats_anothers_reply_serves_that_release_at_once() {
+    let world = World::new();
+    let replicas = [world.serve(&[]), world.serve(&[])];
+    publish_files(&world, &["SU1/Y/M"], 3);
+    // Unannounced, a release reaches the other replica only with its next poll.
+    let unlisten =
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query LIKE 'LISTEN%'";
+    for version in 1..=3 {
+        world.sql(unlisten);
+        for replica in &replicas {
+            let request =
+                replica.request("POST", "/v1/channels/production/releases", &replicas[0].token);
+            let body = json!({ "versions": [format!("SU1/Y/M@{version}")] });
+            Reply::to(request.header("Idempotency-Key", version).json(&body)).ok();
+        }
+        assert_eq!(replicas[1].get("/v1/resolve/SU1/Y/M").ok()["release"], version);
+    }
+}
+
+#[test]
 fn a_batch_sees_one_release_whole_and_every_server_follows() {
     let world = World::new();
     let (server, replica) = (world.serve(&[]), world.serve(&[]));

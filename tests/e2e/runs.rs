@@ -175,6 +175,22 @@ fn a_run_reads_alike_everywhere_and_later_imports_leave_it_alone(world: &World) 
     assert_eq!(world.run("verify")["ok"], true);
 }
 
+#[test]
+fn damaged_bookings_fail_only_their_flights_items() {
+    let world = World::new();
+    world.with_a_run();
+    let server = world.serve(&[]);
+    world.tamper("UPDATE booking_chunks SET keys = '{}' WHERE flight = 'PX100'");
+    let item = |flight| json!({ "flight": flight, "class": "M", "departure": "2027-01-05" });
+    let reply =
+        server.post("/v1/forecast", &json!({ "items": [item("PX100"), item("PX101")] })).ok();
+    assert_eq!(reply["results"][0]["error"]["code"], "damaged");
+    assert_eq!(
+        reply["results"][1],
+        server.get("/v1/forecasts/PX101/2027-01-05?class=M").ok()["forecasts"][0]
+    );
+}
+
 /// Keeps runs from finishing their first flight, until the result is called.
 fn block_a_flight(world: &World) -> impl FnOnce() {
     let path = world.blob(&world.run("show PX100/*/*@1")["manifest"]["weights"]);

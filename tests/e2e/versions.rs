@@ -1,4 +1,5 @@
 use paxcast_api::Digest;
+use paxcast_api::client::{Client, Content, Upload, Uploader};
 use paxcast_models::neuralforecast::{Folder, Hints};
 use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
@@ -200,4 +201,24 @@ fn concurrent_publishers_get_every_number_once() {
     numbers.sort_unstable();
     assert_eq!(numbers, (1..=64).collect::<Vec<_>>());
     assert_eq!(world.run("verify")["ok"], true);
+}
+
+#[test]
+fn a_file_that_vanishes_fails_only_its_own_version() {
+    let world = World::new();
+    let server = world.serve(&[]);
+    let upload = |name: &str| {
+        let (digest, size) = (Digest::of(name), name.len() as u64);
+        let manifest = json!({ "family": "external", "sources": [{ "name": name, "digest": digest, "size": size }] });
+        let version =
+            serde_json::from_value(json!({ "scope": "SU1/Y/M", "manifest": manifest })).unwrap();
+        Upload { version, contents: [(digest, Content::File(world.path(name), size))].into() }
+    };
+    world.write("kept", "kept");
+    let outcomes = RUNTIME.block_on(async {
+        let client = Client::new(&server.url, &server.token).unwrap();
+        Uploader::new(&client, false).publish(vec![upload("gone"), upload("kept")]).await.unwrap()
+    });
+    assert!(outcomes[0].as_ref().unwrap_err().message.contains("gone: No such file"));
+    assert_eq!(outcomes[1].as_ref().unwrap().version, 1);
 }

@@ -139,3 +139,36 @@ impl Snapshots {
         writer.finish().map_err(unwritable)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use paxcast_forecasting::{Record, Records, parse_label};
+
+    use super::*;
+
+    #[test]
+    fn a_key_that_has_been_retired_is_part_of_the_data() {
+        let (today, long_ago) = (20_000, 20_000 - MEMORY_DAYS - 10);
+        let digest = |seats| {
+            let mut records = Records::new("SU1".parse().unwrap());
+            for (label, departure, seats) in [("Y/M", today, 1), ("Y/Q", long_ago, seats)] {
+                let key = records.key_index(parse_label(label).unwrap());
+                records.records.push(Record {
+                    departure,
+                    key,
+                    days_before: 1,
+                    seats,
+                    fare: f32::NAN,
+                });
+            }
+            let scope = Scope::of_flight(records.flight);
+            let slice = Slice { scope, departures: long_ago..=today, today, fares: false };
+            Snapshots::new([Book::new(records)].into())
+                .get(DatasetRole::Train, &slice)
+                .unwrap()
+                .0
+                .digest
+        };
+        assert_ne!(digest(1), digest(2));
+    }
+}
