@@ -145,11 +145,7 @@ class Client:
                         "import", folder, list=folder / "list", **known | options
                     )
                 versions += report["versions"]
-                failed = problems(report["failed"], "folder")
-                done = {version["scope"] for version in report["versions"]}
-                for entry in entries:
-                    if entry["path"] in failed and entry["scope"] not in done:
-                        failures[entry["scope"]] = failed[entry["path"]]
+                failures |= problems(report["failed"], "scope")
         return versions, failures
 
     def promote(

@@ -22,6 +22,10 @@ fn an_import_names_every_failure_and_resumes(world: &World) {
         each(&report["failed"], "folder"),
         json!(["SU1/Y/B", "SU1/Y/K", "SU2/Y/M", "SU3/Y/М", "SU4/M", "su02/y/m"])
     );
+    assert_eq!(
+        each(&report["failed"], "scope"),
+        json!(["SU1/Y/B", "SU1/Y/K", "SU2/Y/M", null, null, "SU2/Y/M"])
+    );
     let causes = [
         "truncated",
         "no neuralforecast model",

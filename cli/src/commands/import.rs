@@ -59,6 +59,8 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct Failure {
     folder: String,
+    /// None if its path gives none.
+    scope: Option<Scope>,
     error: Problem,
 }
 
@@ -103,7 +105,7 @@ impl Import {
             ..Report::default()
         };
         ensure!(
-            !found.models.is_empty() || !found.failed.is_empty(),
+            found.models.len() + found.failed.len() + found.rivals.len() > 0,
             "nothing in {} matches the pattern {}{}",
             self.dir.display(),
             self.pattern,
@@ -117,7 +119,8 @@ impl Import {
         let read = move |model: Listed| {
             let (preparer, dir) = (preparer.clone(), self.dir.clone());
             tokio::task::spawn_blocking(move || {
-                (name(&model.path), preparer.prepare(&dir, &model).map_err(|e| as_problem(&e)))
+                let upload = preparer.prepare(&dir, &model).map_err(|e| as_problem(&e));
+                ((name(&model.path), model.scope), upload)
             })
         };
         let readers = std::thread::available_parallelism().map_or(2, |cores| cores.get() + 1);
@@ -128,12 +131,14 @@ impl Import {
         let (mut unreadable, (sender, receiver)) = (Vec::new(), tokio::sync::mpsc::channel(8));
         let reading = async {
             let sender = sender;
-            while let Some((folder, upload)) = prepared.try_next().await? {
+            while let Some(((folder, scope), upload)) = prepared.try_next().await? {
                 match upload {
-                    Ok(upload) => {
-                        sender.send((folder, upload)).await.ok().context("publishing stopped")?
-                    }
-                    Err(error) => unreadable.push(Failure { folder, error }),
+                    Ok(upload) => sender
+                        .send(((folder, scope), upload))
+                        .await
+                        .ok()
+                        .context("publishing stopped")?,
+                    Err(error) => unreadable.push(Failure { folder, scope: Some(scope), error }),
                 }
             }
             anyhow::Ok(())
@@ -142,12 +147,9 @@ impl Import {
             let mut receiver = receiver;
             let mut uploads = stream::poll_fn(|context| receiver.poll_recv(context));
             while self.dry_run
-                && let Some((folder, upload)) = uploads.next().await
+                && let Some(((folder, scope), _)) = uploads.next().await
             {
-                report.versions.push(Imported {
-                    folder,
-                    outcome: Planned::DryRun { scope: upload.version.scope },
-                });
+                report.versions.push(Imported { folder, outcome: Planned::DryRun { scope } });
                 progress.set(report.versions.len() as u64);
             }
             let uploader = Uploader::new(client, self.resend);
@@ -155,7 +157,7 @@ impl Import {
             while let Some(batch) =
                 batches.try_next().await.context("the import stopped; run it again to resume")?
             {
-                batch.into_iter().for_each(|(folder, outcome)| report.add(folder, outcome));
+                batch.into_iter().for_each(|(model, outcome)| report.add(model, outcome));
                 progress.set((report.versions.len() + report.failed.len()) as u64);
             }
             Ok(())
@@ -164,9 +166,14 @@ impl Import {
         drop(progress);
 
         report.failed.extend(unreadable);
-        report.failed.extend(
-            found.failed.into_iter().map(|(path, error)| Failure { folder: name(&path), error }),
-        );
+        let strays = found.failed.into_iter().map(|(path, error)| (path, None, error));
+        let rivals =
+            found.rivals.into_iter().map(|(model, error)| (model.path, Some(model.scope), error));
+        report.failed.extend(strays.chain(rivals).map(|(path, scope, error)| Failure {
+            folder: name(&path),
+            scope,
+            error,
+        }));
         report.failed.sort_by(|a, b| a.folder.cmp(&b.folder));
         report.versions.sort_by(|a, b| a.folder.cmp(&b.folder));
         report.usable = report.versions.len();
@@ -185,13 +192,13 @@ impl Import {
 }
 
 impl Report {
-    fn add(&mut self, folder: String, outcome: Result<Published, Problem>) {
+    fn add(&mut self, (folder, scope): (String, Scope), outcome: Result<Published, Problem>) {
         match outcome {
             Ok(published) => {
                 *if published.created { &mut self.created } else { &mut self.existing } += 1;
                 self.versions.push(Imported { folder, outcome: Planned::Published(published) });
             }
-            Err(error) => self.failed.push(Failure { folder, error }),
+            Err(error) => self.failed.push(Failure { folder, scope: Some(scope), error }),
         }
     }
 
@@ -204,7 +211,7 @@ impl Report {
         lines.extend(
             self.failed
                 .iter()
-                .map(|Failure { folder, error }| format!("failed  {folder}: {error}")),
+                .map(|Failure { folder, error, .. }| format!("failed  {folder}: {error}")),
         );
         let (models, failed) = (count(self.usable, "model"), self.failed.len());
         lines.push(match self.dry_run {

@@ -17,8 +17,10 @@ use super::Pattern;
 #[derive(Default)]
 pub struct Found {
     pub models: Vec<Listed>,
-    /// Folders that hold or should hold a model, but give no scope.
+    /// Folders that hold or should hold a model, but give no scope of their own.
     pub failed: Vec<(PathBuf, Problem)>,
+    /// Models that share their scope with another.
+    pub rivals: Vec<(Listed, Problem)>,
     /// Folders that neither match the pattern nor hold a model.
     pub unmatched: Vec<PathBuf>,
 }
@@ -114,16 +116,14 @@ impl Found {
         for Listed { path, scope, .. } in &self.models {
             paths.entry(*scope).or_default().push(path.clone());
         }
-        for Listed { path, scope, .. } in
-            self.models.extract_if(.., |model| paths[&model.scope].len() > 1)
-        {
-            let rival =
-                paths[&scope].iter().find(|other| **other != path).unwrap_or(&path).display();
+        for model in self.models.extract_if(.., |model| paths[&model.scope].len() > 1) {
+            let Listed { path, scope, .. } = &model;
+            let rival = paths[scope].iter().find(|other| *other != path).unwrap_or(path).display();
             let problem = problem!(
                 Ambiguous,
                 "{rival} is also a model for {scope}; keep one of them, or narrow the pattern"
             );
-            self.failed.push((path, problem));
+            self.rivals.push((model, problem));
         }
     }
 }
