@@ -104,7 +104,16 @@ impl FromStr for Time {
 impl Time {
     /// Reads the end of a span, where a date stands for all of that day.
     pub fn parse_end(text: &str) -> Result<Self, Problem> {
-        parse_date(text).map_or(text.into(), |date| format!("{date}T23:59:59.999999")).parse()
+        parse_date(text).map(Self::end_of).or_else(|_| text.parse())
+    }
+
+    pub fn start_of(date: Date) -> Self {
+        Self(date.and_time(NaiveTime::MIN).and_utc())
+    }
+
+    /// A day's last moment, at Postgres' precision.
+    pub fn end_of(date: Date) -> Self {
+        Self(date.and_time(NaiveTime::MIN - chrono::TimeDelta::microseconds(1)).and_utc())
     }
 
     pub(crate) fn deserialize_end<'de, D: Deserializer<'de>>(

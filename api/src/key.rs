@@ -125,16 +125,12 @@ pub struct Key {
 impl Key {
     /// The scopes that cover this key, most specific first.
     pub fn scopes(self) -> [Scope; 6] {
-        let (f, c, k) = (Some(self.flight), Some(self.cabin), Some(self.class));
-        [
-            (f, c, k),
-            (f, c, None),
-            (f, None, None),
-            (None, c, k),
-            (None, c, None),
-            (None, None, None),
-        ]
-        .map(|(flight, cabin, class)| Scope { flight, cabin, class })
+        let mut scopes = [Scope::ALL; 6];
+        scopes
+            .iter_mut()
+            .zip(Scope::from(self).and_wider())
+            .for_each(|(place, scope)| *place = scope);
+        scopes
     }
 }
 
@@ -267,8 +263,8 @@ impl Scope {
 }
 
 impl From<Key> for Scope {
-    fn from(key: Key) -> Self {
-        key.scopes()[0]
+    fn from(Key { flight, cabin, class }: Key) -> Self {
+        Self { flight: Some(flight), cabin: Some(cabin), class: Some(class) }
     }
 }
 
@@ -350,7 +346,10 @@ mod tests {
     #[test]
     fn a_scope_is_covered_by_the_wider_ones_of_its_keys() {
         let key: Key = "SU1/Y/M".parse().unwrap();
-        assert!(Scope::from(key).and_wider().eq(key.scopes()));
+        assert_eq!(
+            key.scopes().map(|scope| scope.to_string()),
+            ["SU1/Y/M", "SU1/Y/*", "SU1/*/*", "*/Y/M", "*/Y/*", "*/*/*"]
+        );
         let wider = |text: &str| {
             Vec::from_iter(
                 text.parse::<Scope>().unwrap().and_wider().map(|scope| scope.to_string()),

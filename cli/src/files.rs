@@ -39,6 +39,13 @@ pub fn ensure_distinct(written: &Path, other: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Lets a long command fail before its work, instead of when it writes the file.
+pub fn ensure_folder_of(file: &Path) -> Result<()> {
+    let folder = std::path::absolute(file)?.with_file_name("");
+    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
+    Ok(())
+}
+
 pub fn ensure_free(path: &Path) -> Result<()> {
     let is_free =
         !path.exists() || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());

@@ -118,7 +118,7 @@ impl Blobs {
         Self::receive(digest, self.find(digest).await?).await
     }
 
-    async fn receive(digest: Digest, found: object_store::GetResult) -> Result<Unchecked> {
+    async fn receive(digest: Digest, found: GetResult) -> Result<Unchecked> {
         let size = found.meta.size;
         require!(size <= Self::MAX_WHOLE_BYTES, Damaged, "{}", altered(digest));
         let source = match found.payload {
@@ -129,7 +129,11 @@ impl Blobs {
     }
 
     pub async fn get(&self, digest: Digest) -> Result<Bytes> {
-        let unchecked = self.fetch(digest).await?;
+        Self::read_whole(digest, self.find(digest).await?).await
+    }
+
+    async fn read_whole(digest: Digest, found: GetResult) -> Result<Bytes> {
+        let unchecked = Self::receive(digest, found).await?;
         spawn_blocking(|| unchecked.check()).await?
     }
 
@@ -139,8 +143,7 @@ impl Blobs {
         let found = self.find(digest).await?;
         let size = found.meta.size;
         if size <= Self::PART_BYTES as u64 {
-            let unchecked = Self::receive(digest, found).await?;
-            let bytes = spawn_blocking(|| unchecked.check()).await??;
+            let bytes = Self::read_whole(digest, found).await?;
             return Ok((size, stream::iter([Ok(bytes)]).boxed()));
         }
         let (mut hasher, mut seen) = (Hasher::default(), 0);

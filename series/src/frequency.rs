@@ -85,7 +85,8 @@ impl Frequency {
     /// The times after a series' own. One of each month's 28th stays there, even after February.
     pub fn following(self, times: &[i64], steps: u32) -> impl Iterator<Item = i64> + use<> {
         let (last, day) = (times[times.len() - 1], |time: &i64| moment(*time).day());
-        let keeps_its_day = times.iter().all(|time| day(time) == day(&last))
+        let keeps_its_day = matches!(self, Self::Months(_))
+            && times.iter().all(|time| day(time) == day(&last))
             && !times.iter().all(|time| is_month_end(moment(*time)));
         (1..=steps).map(move |steps| match self {
             Self::Months(months) if keeps_its_day => add_months(last, months, steps),

@@ -322,5 +322,6 @@ fn the_slim_build_says_what_it_lacks() {
     let world = World::new();
     world.airline(SMALL);
     world.refuses("train --family pooled", "slim build");
+    world.refuses("train --candidates pooled", "slim build");
     world.refuses("serve --backend torch", "slim build");
 }

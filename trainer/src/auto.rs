@@ -48,7 +48,7 @@ pub struct Verdict {
 
 impl Contest {
     /// Pickup brings two more of its variants along.
-    pub fn new(mut candidates: Vec<Recipe>) -> Self {
+    pub fn new(mut candidates: Vec<Recipe>) -> Result<Self> {
         candidates.sort_by_key(|recipe| {
             (recipe.family() != Family::Pooled, recipe.family() != Family::Pickup)
         });
@@ -65,16 +65,17 @@ impl Contest {
         }
         let (candidates, skipped): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|recipe| recipe.ensure_available().is_ok());
-        Self { candidates, skipped: skipped.iter().map(Recipe::name).collect() }
+        let skipped: Vec<_> = skipped.iter().map(Recipe::name).collect();
+        require!(
+            !candidates.is_empty(),
+            Invalid,
+            "this is the slim build, which cannot train {}",
+            skipped.join(" or ")
+        );
+        Ok(Self { candidates, skipped })
     }
 
     pub(crate) fn rehearse(&self, books: &Arc<[Book]>, today: Day) -> Result<Rehearsal> {
-        require!(
-            !self.candidates.is_empty(),
-            Invalid,
-            "this is the slim build, which cannot train {}",
-            self.skipped.join(" or ")
-        );
         let firsts: Vec<_> = books
             .iter()
             .filter_map(|book| book.as_of(today).departures(today - TRAINING_DAYS..=today).next())

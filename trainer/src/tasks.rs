@@ -43,7 +43,7 @@ pub fn tasks<'a>(
         // Its final fit holds nothing back, so its scores come from a rehearsal.
         let rehearsal = match recipe {
             Recipe::Pooled(_) => {
-                let (contest, books) = (Contest::new(vec![recipe.clone()]), books.clone());
+                let (contest, books) = (Contest::new(vec![recipe.clone()])?, books.clone());
                 Some(Arc::new(compute(move || contest.rehearse(&books, today)).await?))
             }
             _ => None,

@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 use super::{Client, Result, decode, unreachable};
 use crate::{Digest, Hasher, Problem, problem, require};
 
-fn file_problem(path: &Path, error: &std::io::Error) -> Problem {
+pub(super) fn file_problem(path: &Path, error: &std::io::Error) -> Problem {
     problem!(Invalid, "{}: {error}", path.display())
 }
 

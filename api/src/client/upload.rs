@@ -7,8 +7,9 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio::sync::Mutex;
 
+use super::transfer::file_problem;
 use super::{Client, Result};
-use crate::{Code, DatasetUse, Digest, NewVersion, Outcome, Problem, Published, problem};
+use crate::{Code, DatasetUse, Digest, NewVersion, Outcome, Problem, Published};
 
 /// Small enough to keep a few in flight, large enough to share a commit among many.
 const BATCH_BYTES: u64 = 16 << 20;
@@ -140,7 +141,7 @@ impl<'a> Uploader<'a> {
                 Content::File(path, size) if !content.travels_alone() && *size <= room => {
                     room -= size;
                     (tokio::fs::read(path).await.map(|bytes| Some(bytes.into())))
-                        .map_err(|error| problem!(Invalid, "{}: {error}", path.display()))
+                        .map_err(|error| file_problem(path, &error))
                 }
                 Content::File(path, _) => self.stream(digest, path).await.map(|()| None),
             };

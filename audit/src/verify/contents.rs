@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use paxcast_api::{Date, Digest, Finding, Hasher, Run, RunStatus, Subject, Verification};
+use paxcast_api::{Date, Digest, Finding, Hasher, Run, RunStatus, Subject};
 use paxcast_registry::db::CopyRows;
 use paxcast_registry::{Error, Result};
 use paxcast_serving::db::{forecasts, runs};
@@ -41,24 +41,24 @@ pub async fn bookings(db: &mut PgConnection) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-pub async fn forecasts(db: &mut PgConnection, report: &mut Verification) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
+/// Also gives the number of departures that it checked.
+pub async fn forecasts(db: &mut PgConnection) -> Result<(Vec<Finding>, u64)> {
+    let (mut findings, mut checked) = (Vec::new(), 0);
     for run in runs::list(&mut *db, None, i64::MAX).await? {
-        match check_run(db, &run, report).await {
-            Ok(found) => findings.extend(found),
+        match check_run(db, &run).await {
+            Ok((found, departures)) => {
+                findings.extend(found);
+                checked += departures;
+            }
             Err(Error::Database(sqlx::Error::ColumnDecode { index, .. })) => findings
                 .push(finding(Subject::Run(run.run), format!("its column {index} cannot be read"))),
             Err(error) => return Err(error),
         }
     }
-    Ok(findings)
+    Ok((findings, checked))
 }
 
-async fn check_run(
-    db: &mut PgConnection,
-    run: &Run,
-    report: &mut Verification,
-) -> Result<Vec<Finding>> {
+async fn check_run(db: &mut PgConnection, run: &Run) -> Result<(Vec<Finding>, u64)> {
     let (subject, flights, mut findings) =
         (Subject::Run(run.run), forecasts::flights(db, run.run).await?, Vec::new());
     if run.status != RunStatus::Running && run.digest != Some(Digest::of(run_text(&flights))) {
@@ -103,6 +103,5 @@ async fn check_run(
             "it has forecasts or failures of a flight that it never dealt with",
         ));
     }
-    report.forecasts += departures as u64;
-    Ok(findings)
+    Ok((findings, departures as u64))
 }

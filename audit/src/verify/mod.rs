@@ -46,7 +46,7 @@ impl crate::Auditor {
 pub async fn verify(registry: &Registry, checkpoint: Option<Checkpoint>) -> Result<Verification> {
     let (mut report, mut tx) = (Verification::default(), crate::snapshot(registry).await?);
     let digests = query_scalar("SELECT digest FROM blobs").fetch_all(&mut *tx).await?;
-    let (mut second, mut counts) = (beside(registry, &mut tx).await?, Verification::default());
+    let mut second = beside(registry, &mut tx).await?;
     // The first part keeps this process busy, and the second Postgres.
     let hashes = async {
         let chain = chain(&mut second, checkpoint, &mut report).await?;
@@ -56,9 +56,10 @@ pub async fn verify(registry: &Registry, checkpoint: Option<Checkpoint>) -> Resu
         let mut tables = tables::replay(&mut tx).await?;
         tables.push(releases::check(&mut tx).await?);
         let bookings = contents::bookings(&mut tx).await?;
-        Ok((tables, [bookings, contents::forecasts(&mut tx, &mut counts).await?]))
+        let (altered, forecasts) = contents::forecasts(&mut tx).await?;
+        Ok((tables, [bookings, altered], forecasts))
     };
-    let ((chain, manifests), (tables, contents), (blobs, bytes, damaged)) =
+    let ((chain, manifests), (tables, contents, forecasts), (blobs, bytes, damaged)) =
         tokio::try_join!(hashes, replays, blobs(registry, digests))?;
     second.close().await?;
     report.findings = [vec![chain], tables, vec![manifests], contents.into(), vec![damaged]]
@@ -66,13 +67,7 @@ pub async fn verify(registry: &Registry, checkpoint: Option<Checkpoint>) -> Resu
         .flatten()
         .flat_map(|kind| kind.into_iter().take(MAX_FINDINGS_OF_A_KIND))
         .collect();
-    Ok(Verification {
-        ok: report.findings.is_empty(),
-        blobs,
-        bytes,
-        forecasts: counts.forecasts,
-        ..report
-    })
+    Ok(Verification { ok: report.findings.is_empty(), blobs, bytes, forecasts, ..report })
 }
 
 /// A connection that sees just what a snapshot does. It is not from the pool, which callers that

@@ -53,24 +53,24 @@ impl Bookings {
             let _turn = TURN.acquire().await;
             let mut change = self.registry.begin(caller).await?;
             crate::db::lock_state(change.db()).await?;
-            let rows =
+            let mut rows =
                 db::rejects(change.db(), filter, ids.clone(), RETRIED_AT_ONCE, i32::MAX).await?;
             let Some(last) = rows.last() else { return Ok(total) };
             ids.start = last.id;
             let mut batches = BTreeMap::<_, Vec<_>>::new();
-            for StoredReject {
-                cluster,
-                group,
-                topic,
-                partition,
-                offset,
-                conditions,
-                mapping,
-                from,
-                payload,
-                ..
-            } in rows.iter().cloned()
-            {
+            for row in &mut rows {
+                let payload = std::mem::take(&mut row.payload);
+                let StoredReject {
+                    cluster,
+                    group,
+                    topic,
+                    partition,
+                    offset,
+                    conditions,
+                    mapping,
+                    from,
+                    ..
+                } = row.clone();
                 let segment = Segment {
                     topic,
                     partition,

@@ -195,7 +195,7 @@ impl What {
         Ok(if family.is_some() {
             Plan::One(recipes[0].clone())
         } else {
-            Plan::Auto(Contest::new(recipes))
+            Plan::Auto(Contest::new(recipes)?)
         })
     }
 

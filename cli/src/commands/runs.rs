@@ -3,7 +3,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use paxcast_api::client::Client;
 use paxcast_api::prose::{count, or_blank};
 use paxcast_api::*;
@@ -15,6 +15,7 @@ use serde::Serialize;
 use super::Limit;
 use super::curves::AsOf;
 use super::shards::{Sharding, describe_job};
+use crate::files::ensure_folder_of;
 use crate::output::{Output, details, joined, moment};
 use crate::progress::Progress;
 
@@ -52,8 +53,6 @@ pub struct Report {
 }
 
 fn file_format(path: &Path) -> Result<FileFormat> {
-    let folder = std::path::absolute(path)?.with_file_name("");
-    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
     Ok(if Format::of(path)? == Format::Csv { FileFormat::Csv } else { FileFormat::Parquet })
 }
 
@@ -64,6 +63,7 @@ impl Start {
     }
 
     pub async fn execute(self, client: &Client) -> Result<Report> {
+        self.out.as_deref().map(ensure_folder_of).transpose()?;
         let format = self.out.as_deref().map(file_format).transpose()?;
         let new = NewRun {
             channel: self.channel,

@@ -93,8 +93,7 @@ where
 
 pub struct Preparer {
     describe: Describe,
-    datasets: Vec<(DatasetUse, Content)>,
-    /// The datasets of a list's lines, each hashed once however many name it.
+    /// Each dataset is hashed once, however many models name it.
     hashes: Cache<PathBuf, (Digest, u64)>,
     /// Whether to run each model here, as the server will.
     always_try_out: bool,
@@ -112,12 +111,16 @@ impl Preparer {
                 || matches!(describe.family, None | Some(Family::Autoformer | Family::Prophet)),
             "only autoformer, prophet and external models are published from files"
         );
-        let datasets = describe
-            .dataset
-            .iter()
-            .map(|(role, path)| Ok(dataset(*role, path, hash(path)?)))
-            .collect::<Result<_>>()?;
-        Ok(Self { describe, datasets, hashes: Cache::new(1 << 16), always_try_out })
+        let preparer = Self { describe, hashes: Cache::new(1 << 16), always_try_out };
+        // A mistyped path should stop the command, not fail each model.
+        for (_, path) in &preparer.describe.dataset {
+            preparer.hash_once(path)?;
+        }
+        Ok(preparer)
+    }
+
+    fn hash_once(&self, path: &Path) -> Result<(Digest, u64)> {
+        self.hashes.get_or_insert_with(path, || hash(path))
     }
 
     /// The model's paths are relative to `root`.
@@ -145,13 +148,9 @@ impl Preparer {
         };
         let version = NewVersion { scope, manifest, annotations, hash_only: describe.hash_only };
         let mut upload = Upload { version, contents: Default::default() };
-        for (dataset, content) in &self.datasets {
-            upload.add_dataset(dataset.clone(), content.clone());
-        }
-        for (role, path) in &model.datasets {
-            let path = root.join(path);
-            let hashed = self.hashes.get_or_insert_with(&path, || hash(&path))?;
-            let (dataset, content) = dataset(*role, &path, hashed);
+        let own = model.datasets.iter().map(|(role, path)| (*role, root.join(path)));
+        for (role, path) in describe.dataset.iter().cloned().chain(own) {
+            let (dataset, content) = dataset(role, &path, self.hash_once(&path)?);
             upload.add_dataset(dataset, content);
         }
         match upload.version.manifest.family {

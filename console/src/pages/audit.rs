@@ -21,14 +21,12 @@ pub struct Filter {
 impl Filter {
     fn to_api(&self) -> LogFilter {
         let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let at = |date: Date, time| Time(date.and_time(time).and_utc());
-        let last_moment = chrono::NaiveTime::MIN - chrono::TimeDelta::microseconds(1);
         LogFilter {
             actor: given(&self.actor),
             kind: self.kind,
             subject: given(&self.subject),
-            since: self.since.map(|date| at(date, chrono::NaiveTime::MIN)),
-            until: self.until.map(|date| at(date, last_moment)),
+            since: self.since.map(Time::start_of),
+            until: self.until.map(Time::end_of),
             oldest_first: false,
         }
     }
