@@ -77,6 +77,9 @@ impl Serving {
                     Ok(false) => return Ok(()),
                     // A model that is out of reach holds up only its own flight.
                     Err(Error::Refused(outage)) if outage.code == Code::Unavailable => {
+                        if self.run(number).await?.status != RunStatus::Running {
+                            return Ok(());
+                        }
                         waiting = Err(outage);
                     }
                     Err(error) => return Err(error),
