@@ -29,42 +29,41 @@ def cluster():
         ray.shutdown()
 
 
-def shard_with_its_worker(server):
-    """The process of one of this server's shards, and the Ray worker that started it."""
+def shards_with_their_workers(server):
+    """The process of each of this server's shards, and the Ray worker that started it."""
     for process in Path("/proc").glob("[0-9]*"):
-        try:
+        with suppress(OSError):
             is_shard = b"--shard=" in (process / "cmdline").read_bytes()
             if is_shard and server.token.encode() in (process / "environ").read_bytes():
                 parent = (process / "status").read_text().split("PPid:")[1].split()[0]
-                return int(process.name), int(parent)
-        except OSError:
-            continue
-    return None
+                yield int(process.name), int(parent)
 
 
-def wait_for(found, job):
+def wait_for(found):
+    deadline = time.monotonic() + 120
     while not (result := found()):
-        assert not job.done(), job.result()
+        assert time.monotonic() < deadline
         time.sleep(0.01)
     return result
 
 
-def test_a_worker_is_killed_midway(client, server):
+def test_workers_are_killed_midway(client, server):
     server.import_airline("--flights 12 --classes 2 --days 90 --seats 20")
     assert paxcast.ray.train(client, 3, family="pickup", promote="classic").release.added == 12
     client.publish("*/*/*", model("mqloss"), input="curve", promote="production")
     with ThreadPoolExecutor() as pool:
         sharded = pool.submit(paxcast.ray.run, client, days=40)
-        shard, worker = wait_for(lambda: shard_with_its_worker(server), sharded)
-        # Held still, it keeps the run open while the other shard goes on.
-        os.kill(shard, signal.SIGSTOP)
+        held, _ = wait_for(lambda: next(shards_with_their_workers(server), None))
+        # Held still, one shard keeps the run open until the other has uploaded something.
+        os.kill(held, signal.SIGSTOP)
         try:
-            wait_for(lambda: any(run.flights_done for run in client.runs()), sharded)
+            wait_for(lambda: any(run.flights_done for run in client.runs()))
             assert client.runs()[0].status == "running"
         finally:
-            os.kill(worker, signal.SIGKILL)
-            with suppress(ProcessLookupError):
-                os.kill(shard, signal.SIGKILL)
+            for shard, worker in list(shards_with_their_workers(server)):
+                for process in (worker, shard):
+                    with suppress(ProcessLookupError):
+                        os.kill(process, signal.SIGKILL)
     assert (sharded.result().run, sharded.result().digest) == (1, client.run(days=40).digest)
 
 
