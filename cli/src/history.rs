@@ -131,7 +131,7 @@ fn table(path: &Path) -> Result<History> {
         bail!("lines {} and {} have the same date", a.1, b.1);
     }
     let steps = rows.array_windows().filter_map(|[a, b]| Some((b.0?.abs_diff(a.0?), a.1, b.1)));
-    // Months, and days on which the clock changes, are a little longer than the shortest.
+    // Months differ in length, but not by half.
     let longest = steps.clone().min().map_or(0, |(step, ..)| step.saturating_add(step / 2));
     if let Some((_, a, b)) = steps.clone().find(|(step, ..)| *step > longest) {
         bail!(

@@ -22,10 +22,10 @@ def wrap(frame: Any, *needed: str) -> nw.DataFrame[Any]:
     return wrapped
 
 
-def long(frame: Any) -> nw.DataFrame[Any]:
-    """A frame of series, whose own columns may be in any letter case."""
+def long(frame: Any, *optional: str) -> nw.DataFrame[Any]:
+    """A frame with `unique_id`, `ds` and perhaps the `optional` columns, in any letter case."""
     wrapped = wrap(frame)
-    wanted = {"unique_id", "ds", "y", "available_mask"} - set(wrapped.columns)
+    wanted = {"unique_id", "ds", *optional} - set(wrapped.columns)
     spellings = {str(name).lower(): name for name in wrapped.columns}
     names = {spellings[name]: name for name in wanted & spellings.keys()}
     return wrap(wrapped.rename(names), "unique_id", "ds")

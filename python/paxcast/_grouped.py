@@ -24,6 +24,9 @@ class Grouped:
             if not frame["ds"].str.contains(r"^\d{4}-\d\d-\d\d").all():
                 raise Invalid("ds must hold dates, or text such as 2027-01-05")
             frame = frame.with_columns(nw.col("ds").str.to_datetime())
+        elif frame.schema["ds"].is_integer():
+            # Steps between unsigned or small numbers would wrap around.
+            frame = frame.with_columns(nw.col("ds").cast(nw.Int64))
         self.frame = frame
         if not self._split():
             self.frame = frame.sort("unique_id", "ds")
@@ -36,6 +39,9 @@ class Grouped:
         if isinstance(ds.dtype, nw.Datetime) and ds.dtype.time_zone:
             ds = ds.dt.replace_time_zone(None)
         self.ds: Array = ds.to_numpy()
+        # pandas keeps plain dates as objects.
+        if self.ds.dtype == object:
+            self.ds = self.ds.astype("M8")
         is_new = (nw.maybe_reset_index(ids[1:]) != nw.maybe_reset_index(ids[:-1])).to_numpy()
         self.starts: Array = np.flatnonzero(np.append(len(ids) > 0, is_new))
         self.ends: Array = np.append(self.starts, len(ids))[1:]
@@ -53,14 +59,16 @@ class Grouped:
 
     def gaps(self) -> Iterator[tuple[int, Any]]:
         """The place of each series that skips a date, and the date before its longest gap."""
-        # Months differ in length, but not by half.
-        for place in np.flatnonzero(self._is_long)[self._longest * 2 > self._shortest * 3]:
-            ds = self.ds[self.starts[place] : self.ends[place]]
-            yield int(place), self.frame["ds"][int(self.starts[place] + np.diff(ds).argmax())]
+        for place in np.flatnonzero(self._is_long)[_is_gap(self._longest, self._shortest)]:
+            own = self.frame["ds"][int(self.starts[place]) : int(self.ends[place])]
+            # These are in UTC, where a change of the clock leaves no gap.
+            steps = np.diff(own.to_numpy())
+            if _is_gap(steps.max(), steps.min()):
+                yield int(place), own.item(int(steps.argmax()))
 
     def column(self, name: str) -> Iterator[Array]:
         series = self.frame[name]
-        if series.dtype.is_integer() and not series.null_count():
+        if series.dtype in (nw.Int32, nw.Int64) and not series.null_count():
             values = series.to_numpy()
         else:
             values = series.cast(nw.Float64).to_numpy()
@@ -96,6 +104,11 @@ class Grouped:
         rows = np.repeat(np.arange(len(lengths)), lengths)
         monthly = month[rows] + ahead * months[rows] + (last - month - eve)[rows]
         return np.where(is_monthly[rows], monthly, dates)
+
+
+def _is_gap(step: Any, shortest: Any) -> Any:
+    """Months differ in length, but not by half."""
+    return step * 2 > shortest * 3
 
 
 def counted(lengths: Array) -> Array:

@@ -98,7 +98,7 @@ def _dates(wanted: Grouped) -> Iterator[dict[str, Any]]:
 
 
 def predict(http: Http, frame: Any, future: Any, key: str | None, **options: Any) -> Any:
-    past = Grouped(_frames.long(frame))
+    past = Grouped(_frames.long(frame, "y", "available_mask"))
     names, shared = past.ids.to_list(), present({"departure": options.pop("departure")})
     inputs = _histories(past, future) if "y" in past.frame.columns else _dates(past)
     encode = msgspec.json.Encoder().encode

@@ -31,6 +31,20 @@ def test_a_series_with_a_gap_fails_alone_and_letter_case_is_no_matter(client):
     pd.testing.assert_frame_equal(result, client.predict(whole), check_categorical=False)
 
 
+@pytest.mark.parametrize(
+    ("ds", "following"),
+    [
+        (pd.date_range("2026-03-29", periods=5, freq="h", tz="Europe/Berlin"), "2026-03-29 06:00"),
+        (pd.date_range("2026-01-01", periods=5, freq="MS").date, "2026-06-01"),
+        (pd.Series([3, 2, 1], dtype="uint8"), "4"),
+    ],
+)
+def test_clock_changes_plain_dates_and_small_numbers_leave_no_gap(client, ds, following):
+    client.publish("*/*/*", model("mqloss"), promote="production")
+    result = client.predict(pd.DataFrame({"unique_id": "SU1/Y/M", "ds": ds, "y": 1}))
+    assert str(result.ds[0]).startswith(following)
+
+
 def test_future_rows_must_follow_the_history(client):
     df = pd.DataFrame({"unique_id": "SU1/Y/M", "ds": pd.date_range("2026-06-01", periods=9)})
     df = df.assign(y=1.0, fare=2.0)
