@@ -7,7 +7,7 @@ use crate::harness::*;
 
 /// A table, what an administrator does to it, and words of the finding.
 const ALTERATIONS: &[(&str, &str, &str)] = &[
-    ("log", "UPDATE log SET actor = 'nobody' WHERE seq = 2", "log entry 2: does not match"),
+    ("log", "UPDATE log SET actor = 'a forger' WHERE seq = 2", "log entry 2: does not match"),
     ("log", "DELETE FROM log WHERE seq = 3", "log entry 4: does not follow"),
     (
         "log",
@@ -20,7 +20,7 @@ const ALTERATIONS: &[(&str, &str, &str)] = &[
         "UPDATE manifests SET manifest = replace(manifest, '\"weeks\":8', '\"weeks\":9')",
         "PX100/*/*@1: its manifest",
     ),
-    ("versions", "UPDATE versions SET published_by = 'nobody'", "publisher is nobody"),
+    ("versions", "UPDATE versions SET published_by = 'a forger'", "publisher is a forger"),
     ("versions", "UPDATE versions SET cutoff = cutoff - 1", "PX100/*/*@1"),
     ("version_datasets", "DELETE FROM version_datasets WHERE scope = 'PX101/*/*'", "PX101/*/*@1"),
     ("dataset_imports", "DELETE FROM dataset_imports", "link to import 1"),
@@ -246,7 +246,7 @@ fn bundles_verify_offline_here_and_by_an_independent_program() {
     let log: Vec<LogEntry> = serde_json::from_value(world.run("log --oldest-first")).unwrap();
     let published = log.iter().find(|entry| entry.subject == "PX100/*/*@1").unwrap();
     let mut invented =
-        LogEntry { seq: log.len() as i64, actor: "nobody".into(), ..published.clone() };
+        LogEntry { seq: log.len() as i64, actor: "a forger".into(), ..published.clone() };
     invented.hash = invented.computed_hash();
     let forged: String = log
         .iter()
