@@ -127,6 +127,7 @@ fn a_run_reads_alike_everywhere_and_later_imports_leave_it_alone(world: &World) 
     world.airline("--flights 2 --classes 3 --days 120");
     server.run(world, "train --family pickup --promote production");
     server.run(world, "run --days 10 --out days.parquet");
+    world.refuses("runs export 1 --out absent/days.csv", "there is no folder");
     world.run("runs export 1 --out days.csv");
     assert!(world.read("days.csv").starts_with("flight,cabin,booking_class,departure_date,days_before,bookings,cumulative,lower,upper,version\n"));
     let (days, departure) = (rows(&world.path("days.csv")), days_after(TODAY, 8));

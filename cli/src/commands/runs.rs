@@ -277,6 +277,7 @@ impl Runs {
                 follow(client, client.resume_run(run).await?).await?.conclude(out)
             }
             Action::Export { run, out: path } => {
+                ensure_folder_of(&path)?;
                 client.export_run(run, file_format(&path)?, &path).await?;
                 out.show(&serde_json::json!({ "file": path.to_string_lossy() }), |_| {
                     format!("Wrote run {run} to {}.", path.display())
