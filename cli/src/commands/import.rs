@@ -105,7 +105,7 @@ impl Import {
             ..Report::default()
         };
         ensure!(
-            found.models.len() + found.failed.len() + found.rivals.len() > 0,
+            !found.models.is_empty() || !found.failed.is_empty(),
             "nothing in {} matches the pattern {}{}",
             self.dir.display(),
             self.pattern,
@@ -166,10 +166,7 @@ impl Import {
         drop(progress);
 
         report.failed.extend(unreadable);
-        let strays = found.failed.into_iter().map(|(path, error)| (path, None, error));
-        let rivals =
-            found.rivals.into_iter().map(|(model, error)| (model.path, Some(model.scope), error));
-        report.failed.extend(strays.chain(rivals).map(|(path, scope, error)| Failure {
+        report.failed.extend(found.failed.into_iter().map(|(path, scope, error)| Failure {
             folder: name(&path),
             scope,
             error,

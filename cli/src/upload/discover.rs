@@ -17,10 +17,8 @@ use super::Pattern;
 #[derive(Default)]
 pub struct Found {
     pub models: Vec<Listed>,
-    /// Folders that hold or should hold a model, but give no scope of their own.
-    pub failed: Vec<(PathBuf, Problem)>,
-    /// Models that share their scope with another.
-    pub rivals: Vec<(Listed, Problem)>,
+    /// Folders that hold or should hold a model, but give no scope, or one that another gives too.
+    pub failed: Vec<(PathBuf, Option<Scope>, Problem)>,
     /// Folders that neither match the pattern nor hold a model.
     pub unmatched: Vec<PathBuf>,
 }
@@ -74,9 +72,11 @@ pub fn discover(root: &Path, pattern: &Pattern) -> Result<Found> {
         let entry = match entry {
             Ok(entry) => entry,
             Err(error) => {
-                found
-                    .failed
-                    .push((relative(error.path().unwrap_or(root)), problem!(Invalid, "{error}")));
+                found.failed.push((
+                    relative(error.path().unwrap_or(root)),
+                    None,
+                    problem!(Invalid, "{error}"),
+                ));
                 continue;
             }
         };
@@ -95,7 +95,7 @@ pub fn discover(root: &Path, pattern: &Pattern) -> Result<Found> {
         }
         match scope {
             Some(Ok(scope)) => found.models.push(Listed::new(scope, path)),
-            Some(Err(problem)) => found.failed.push((path, problem)),
+            Some(Err(problem)) => found.failed.push((path, None, problem)),
             None if is_hidden => {}
             None if is_folder => _ = leaves.insert(path),
             None if Folder::is_model_file(&name) => _ = strays.insert(parent),
@@ -104,7 +104,7 @@ pub fn discover(root: &Path, pattern: &Pattern) -> Result<Found> {
     }
     found.unmatched = leaves.difference(&strays).cloned().collect();
     let stray = problem!(Invalid, "it holds a model, but its path does not match the pattern");
-    found.failed.extend(strays.into_iter().map(|path| (path, stray.clone())));
+    found.failed.extend(strays.into_iter().map(|path| (path, None, stray.clone())));
     found.refuse_rivals();
     Ok(found)
 }
@@ -123,7 +123,7 @@ impl Found {
                 Ambiguous,
                 "{rival} is also a model for {scope}; keep one of them, or narrow the pattern"
             );
-            self.rivals.push((model, problem));
+            self.failed.push((model.path, Some(model.scope), problem));
         }
     }
 }
